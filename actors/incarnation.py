@@ -1,0 +1,231 @@
+"""One run of an actor behind its address, as a supervisor sees and steers it."""
+
+import math
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import trio
+
+from actors.errors import OutcomeUnknown, unwrap
+from actors.mailbox import Letter, Mailbox
+from actors.ref import RUNNING
+from actors.reply import Wait
+from actors.task import Ended, Task, TooManyTasks
+
+T = TypeVar("T")
+
+Report = Callable[[str, Exception], None]  # hears of each crash once: a path and its error
+
+
+class Stopped(StopAsyncIteration):
+    """Raised by `receive` when the actor should end. It also ends `async for ... in me`."""
+
+
+class NotReady(Exception):
+    """The actor did not get to its first `receive`."""
+
+
+class Incarnation:
+    def __init__(self, address: Mailbox, report: Report, tasks_max: int, grace_s: float) -> None:
+        self.address = address
+        self.task: trio.lowlevel.Task | None = None
+        self.tasks: dict[Task[Any], None] = {}  # children, until the actor hears that they ended
+        self.held: dict[Wait, None] = {}  # asks that were taken and are not yet answered
+        self.last_wait: Wait | None = None
+        self.handling: Letter | None = None
+        self.handling_since = 0.0
+        self.ready = self.stopping = self.retiring = False
+        self.error: Exception | None = None
+        self.started = trio.Event()  # set once it is ready, or has ended
+        self.ended = trio.Event()
+        self.idle_s = math.inf  # how long it may be idle before it stops itself
+        self.on_idle: Callable[[], None] | None = None
+        self._report, self._tasks_max, self._grace_s = report, tasks_max, grace_s
+        self._source: Mailbox | None = None
+        self._exits: deque[Ended] = deque()
+        self._scope = trio.CancelScope(shield=True)  # only its supervisor may cancel it
+        self._stop_by: float | None = None
+        self._parked: trio.lowlevel.Task | None = None
+        self._hand_over: Callable[[], None] | None = None
+        self._nursery: trio.Nursery
+
+    @property
+    def awaiting(self) -> Wait | None:
+        """What the receive loop is blocked on."""
+        return self.last_wait if self.last_wait and self.last_wait.task else None
+
+    @property
+    def idle(self) -> bool:
+        """Whether it is between messages with no mail, child or held reply."""
+        if self._source is not self.address or self.handling is not None or self.stopping:
+            return False
+        return self.ready and not (self.address.queued or self.tasks or self.held)
+
+    # What supervisors call
+
+    def read(self, mailbox: Mailbox) -> None:
+        """Become the one reader of a mailbox."""
+        self._let_go()
+        self._source, mailbox.reader = mailbox, self
+        mailbox.restore_postponed()
+        self.poke()
+
+    async def run(self, body: Callable[[], Awaitable[None]], ready_within: float) -> None:
+        self.task = trio.lowlevel.current_task()
+        RUNNING.set(self)
+        self._scope.deadline = min(self._scope.deadline, trio.current_time() + ready_within)
+        try:
+            with self._scope:
+                async with trio.open_nursery() as self._nursery:
+                    try:
+                        await body()
+                    finally:
+                        self._wind_down()
+        except* Stopped:
+            pass
+        except* Exception as errors:
+            self.error = unwrap(errors)
+        if not (self.ready or self.error or self._stop_by is not None):
+            late = self._scope.cancelled_caught
+            self.error = NotReady(f"not ready in {ready_within:g} s" if late else "ended at once")
+        self._let_go()
+        self._pass_on()
+        self.started.set()
+        self.ended.set()
+        if self.error is not None:
+            self._report(self.address.path, self.error)
+
+    def stop(self) -> None:
+        """Let the current handler and any final flush finish within the grace, then cancel."""
+        self.stopping = True
+        self._cancel_in(self._grace_s)
+        self.poke()
+
+    def retire(self, drain_s: float, hand_over: Callable[[], None]) -> None:
+        """Give up the mailbox between two messages; finish children and held replies; end."""
+        self.retiring, self._hand_over = True, hand_over
+        self._cancel_in(drain_s)
+        self.poke()
+
+    # What the actor calls, through `Actor`
+
+    async def receive(self) -> object:
+        self.handling = self.last_wait = None
+        if not self.ready:
+            self.ready = True
+            self._scope.deadline = math.inf if self._stop_by is None else self._stop_by
+            self.started.set()
+        if self.stopping or self.retiring or self._exits or (self._source and self._source.letters):
+            await trio.lowlevel.checkpoint()  # before taking, so a cancellation loses nothing
+        while True:
+            if self.retiring:
+                self._let_go()
+                self._pass_on()
+                self.stopping |= not (self.tasks or self.held)
+            if self.stopping:
+                raise Stopped
+            if (message := self.take()) is not None:
+                return message
+            await self._park()
+
+    def take(self) -> object | None:
+        if self._exits:
+            ended = self._exits.popleft()
+            del self.tasks[ended.task]
+            self.handling = (ended, None)
+        elif self._source and self._source.letters and not (self.stopping or self.retiring):
+            self.handling = self._source.take()
+            if (wait := self.handling[1]) is not None:
+                wait.holder, self.held[wait] = self, None
+        else:
+            return None
+        self.handling_since = trio.current_time()
+        return self.handling[0]
+
+    def postpone(self) -> None:
+        if self._source is None or self.handling is None or isinstance(self.handling[0], Ended):
+            raise RuntimeError("There is no message to postpone.")
+        letter, self.handling = self.handling, (self.handling[0], None)
+        if (wait := letter[1]) is not None:
+            if wait.task is None:  # its asker has gone
+                return
+            del self.held[wait]
+            wait.holder = None
+        self._source.postpone(letter)
+        if self._source.refusal is not None:
+            self._source.refuse(self._source.refusal)
+
+    def restore_postponed(self) -> None:
+        if self._source is not None:
+            self._source.restore_postponed()
+
+    def spawn(self, work: Callable[[], Awaitable[T]], name: str) -> Task[T]:
+        if len(self.tasks) >= self._tasks_max:
+            raise TooManyTasks(f"{self.address.path} has {self._tasks_max} children already")
+        task = Task[T](name)
+        self._nursery.start_soon(self._run_child, task, work, name=f"{self.address.path}/{name}")
+        self.tasks[task] = None
+        return task
+
+    # What mailboxes and waits call
+
+    def poke(self) -> None:
+        """Make a parked `receive` look again."""
+        if self._parked is not None:
+            trio.lowlevel.reschedule(self._parked)
+            self._parked = None
+
+    def release(self, wait: Wait) -> None:
+        self.held.pop(wait, None)
+        if not self.held:
+            self.poke()
+
+    async def _park(self) -> None:
+        if self.on_idle is None or not self.idle:
+            self._parked = trio.lowlevel.current_task()
+            await trio.lowlevel.wait_task_rescheduled(self._unpark)
+            return
+        self.on_idle()
+        if self.stopping:
+            return
+        with trio.move_on_after(self.idle_s) as patience:
+            self._parked = trio.lowlevel.current_task()
+            await trio.lowlevel.wait_task_rescheduled(self._unpark)
+        if patience.cancelled_caught and self.idle:
+            self.stop()
+
+    def _unpark(self, _: object) -> trio.lowlevel.Abort:
+        self._parked = None
+        return trio.lowlevel.Abort.SUCCEEDED
+
+    async def _run_child(self, task: Task[T], work: Callable[[], Awaitable[T]]) -> None:
+        try:
+            await task._run(work)
+        finally:
+            if task.error is not None:
+                self._report(f"{self.address.path}/{task.name}", task.error)
+            self._exits.append(Ended(task))
+            self.poke()
+
+    def _cancel_in(self, seconds: float) -> None:
+        deadline = trio.current_time() + seconds
+        self._stop_by = deadline if self._stop_by is None else min(self._stop_by, deadline)
+        self._scope.deadline = min(self._scope.deadline, self._stop_by)
+
+    def _wind_down(self) -> None:
+        """Fail the held replies at once; the children may need time to end."""
+        self.stopping, self.handling = True, None
+        for wait in list(self.held):
+            wait.end(error=OutcomeUnknown(f"{self.address.path} ended before it answered"))
+        self._nursery.cancel_scope.cancel()
+
+    def _let_go(self) -> None:
+        if self._source is not None and self._source.reader is self:
+            self._source.reader = None
+        self._source = None
+
+    def _pass_on(self) -> None:
+        hand_over, self._hand_over = self._hand_over, None
+        if hand_over is not None:
+            hand_over()

@@ -1,0 +1,309 @@
+"""A place in a tree: an address, the function that runs behind it, and its policy."""
+
+import contextvars
+import math
+from collections.abc import Awaitable, Callable, Iterable
+from random import Random
+from typing import Any, Generic, TypeVar, TypeVarTuple
+
+import trio
+from msgspec import Struct
+
+from actors import Actor, Ref
+from actors.incarnation import Incarnation, Report
+from actors.mailbox import Mailbox
+from actors.protocol import protocol_of
+from supervisors.policy import Backoff, Restart, Spending
+from supervisors.snapshot import Snapshot, State
+
+M = TypeVar("M")
+Args = TypeVarTuple("Args")
+
+Body = Callable[[Actor[M]], Awaitable[None]]
+
+
+class SwapFailed(Exception):
+    """The candidate was not fit to take over, and the incumbent is untouched."""
+
+
+class Host(Struct, frozen=True):
+    """What a running supervisor lends to its children."""
+
+    nursery: trio.Nursery
+    context: contextvars.Context
+    random: Random
+    report: Report
+    notify: Callable[[], None]  # called when a child has exited or wants a restart
+
+    def start_soon(self, work: Callable[[], Awaitable[None]], name: str) -> None:
+        """Start a task in the supervisor's scope and context, whoever is asking."""
+        self.context.copy().run(lambda: self.nursery.start_soon(work, name=name))
+
+
+class Child(Generic[M]):
+    """Runs `body(me, *args)` under a supervisor. Its `ref` takes mail even before it starts."""
+
+    def __init__(
+        self,
+        body: Callable[[Actor[M], *Args], Awaitable[None]],
+        *args: *Args,
+        name: str = "",
+        mailbox: int = 64,
+        restart: Restart = "permanent",
+        backoff: Backoff | None = None,
+        start_s: float = 10,
+        grace_s: float = 5,
+        tasks_max: int = 64,
+    ) -> None:
+        self.name = name or body.__name__
+        self.policy, self.backoff = restart, backoff
+        self._body: Body[M] = lambda me: body(me, *args)
+        self._start_s, self._grace_s, self._tasks_max = start_s, grace_s, tasks_max
+        self._mailbox = Mailbox(self.name, protocol_of(body), mailbox)
+        self.ref: Ref[M] = Ref(self._mailbox)
+
+        self._host: Host | None = None
+        self._serving: Incarnation | None = None  # stays set until the supervisor stops it
+        self._alive: dict[Incarnation, None] = {}  # also a swap's candidate and incumbent
+        self._swaps = trio.StrictFIFOLock()
+        self._prepare: Callable[[Incarnation], None] | None = None
+        self._down: State = "starting"  # its state while nothing is serving
+        self._done = False  # never to start again
+        self._restart_wanted = False
+        self._due = -math.inf
+        self._pause: trio.CancelScope | None = None
+        self._began = 0.0
+        self._incarnations = self._restarts = self._failures = 0
+        self._last_error: str | None = None
+
+    @property
+    def path(self) -> str:
+        return self._mailbox.path
+
+    def children(self) -> Iterable["Child[Any]"]:
+        return ()
+
+    def find(self, path: str) -> "Child[Any] | None":
+        """The child at a path that a snapshot gave."""
+        if path == self.path:
+            return self
+        if not path.startswith(self.path + "/"):
+            return None
+        return next(filter(None, (child.find(path) for child in self.children())), None)
+
+    def restart(self) -> None:
+        """Have it stopped and started again now, or end its wait. This spends no budget."""
+        if self._serving is not None:
+            self._restart_wanted = True
+            self._serving.stop()
+        else:
+            self._hurry()
+
+    async def swap(
+        self,
+        body: Callable[[Actor[M], *Args], Awaitable[None]],
+        *args: *Args,
+        check: Callable[[Ref[M]], Awaitable[object]] | None = None,
+        within: float = 30,
+        drain_s: float = 30,
+    ) -> None:
+        """Replace the running function with `body(me, *args)`, or raise `SwapFailed`.
+
+        The candidate has `within` seconds to become ready and pass `check`, which can talk to
+        it on a private address. The incumbent then has `drain_s` to finish what it holds.
+        """
+        async with self._swaps:
+            if self._host is None or self._done:
+                raise SwapFailed(f"{self.path} is not running")
+            trial = Mailbox(f"{self.path} (candidate)", self._mailbox.protocol, 8)
+            candidate = self._incarnate(lambda me: body(me, *args), trial, math.inf)
+            promoted = False
+            try:
+                await self._examine(candidate, Ref(trial), check, within)
+                self._body = lambda me: body(me, *args)
+                promoted = await self._promote(candidate, drain_s)
+            finally:
+                trial.refuse("is no longer on trial")
+                if not promoted:
+                    candidate.stop()
+                    with trio.CancelScope(shield=True):
+                        await candidate.ended.wait()
+
+    def snapshot(self) -> Snapshot:
+        """Its state and that of all below it. This never waits, so it works on a stuck tree."""
+        box, actor, now = self._mailbox, self._serving, trio.current_time()
+        children = [child.snapshot() for child in self.children()]
+        for incarnation in self._alive:
+            for task in incarnation.tasks:
+                path = f"{self.path}/{task.name}"
+                children.append(Snapshot(path=path, state="task", age_s=now - task.began))
+        letter, wait = (actor.handling, actor.awaiting) if actor else (None, None)
+        return Snapshot(
+            path=self.path,
+            state=self._state(),
+            incarnation=self._incarnations,
+            queued=box.queued,
+            peak=box.peak,
+            accepted=box.accepted,
+            dequeued=box.dequeued,
+            dead_letters=box.dead_letters,
+            late_replies=box.late_replies,
+            handling=type(letter[0]).__name__ if letter else None,
+            age_s=now - actor.handling_since if actor and letter else None,
+            awaiting=wait.mailbox.path if wait else None,
+            restarts=self._restarts,
+            last_error=self._last_error,
+            children=tuple(children),
+        )
+
+    # The rest is for supervisors.
+
+    def _place(self, parent: str) -> None:
+        self._mailbox.path = f"{parent}/{self.name}"
+        for child in self.children():
+            child._place(self.path)
+
+    def _launch(self) -> Incarnation:
+        self._restart_wanted, self._began = False, trio.current_time()
+        self._incarnations += 1
+        self._serving = self._incarnate(self._body, self._mailbox, self._start_s)
+        return self._serving
+
+    @property
+    def _exited(self) -> bool:
+        return self._serving is not None and self._serving.ended.is_set()
+
+    @property
+    def _error(self) -> Exception | None:
+        return self._serving.error if self._serving else None
+
+    async def _wait_for_exit(self) -> None:
+        while self._serving is not None and not self._exited:  # a swap changes who is serving
+            await self._serving.ended.wait()
+
+    def _begin_stop(self, *, final: bool) -> None:
+        if final:
+            self._done = True
+            self._mailbox.refuse("has stopped")
+        for incarnation in self._alive:
+            incarnation.stop()
+
+    async def _stop(self, *, final: bool) -> None:
+        """End every incarnation. Unless the stop is final, mail waits for the next."""
+        self._begin_stop(final=final)
+        while self._alive:
+            self._begin_stop(final=False)  # a swap may have started another meanwhile
+            await next(iter(self._alive)).ended.wait()
+        self._serving, self._down = None, "restarting"
+        if final:
+            self._close()
+
+    def _close(self) -> None:
+        self._done, self._down = True, "stopped"
+        self._mailbox.refuse("has stopped")
+        for child in self.children():
+            child._close()
+
+    def _set_refusal(self, reason: str | None) -> None:
+        """Refuse mail here and below for a while, or with None take it again."""
+        if self._done:
+            return
+        if reason is None:
+            self._mailbox.refusal = None
+        else:
+            self._mailbox.refuse(reason)
+        for child in self.children():
+            child._set_refusal(reason)
+
+    def _plan_restart(self, spending: Spending) -> float | None:
+        """Account for an exit. Returns the delay before the next start, or None to give up."""
+        assert self._host is not None
+        if self._restart_wanted:
+            return 0
+        now, backoff = trio.current_time(), self.backoff
+        if backoff is None:
+            return 0 if spending.spend(now) else None
+        was_ready = self._serving is not None and self._serving.ready
+        healthy = was_ready and now - self._began >= backoff.healthy_s
+        self._failures = 1 if healthy else self._failures + 1
+        limit = backoff.give_up_after
+        if limit is not None and (self._failures >= limit or not spending.spend(now)):
+            return None
+        return backoff.delay(self._failures, self._host.random)
+
+    def _hurry(self) -> None:
+        self._due = -math.inf
+        if self._pause is not None:
+            self._pause.cancel()
+        if self._host is not None:
+            self._host.notify()
+
+    def _incarnate(self, body: Body[M], source: Mailbox, start_s: float) -> Incarnation:
+        host = self._host
+        assert host is not None
+        incarnation = Incarnation(self._mailbox, host.report, self._tasks_max, self._grace_s)
+        incarnation.read(source)
+        if self._prepare is not None:
+            self._prepare(incarnation)
+
+        async def run() -> None:
+            await incarnation.run(lambda: body(Actor(incarnation)), start_s)
+            del self._alive[incarnation]
+            if incarnation.error is not None:
+                self._last_error = f"{type(incarnation.error).__name__}: {incarnation.error}"[:300]
+            if incarnation is self._serving:
+                host.notify()
+
+        host.start_soon(run, self.path)
+        self._alive[incarnation] = None
+        return incarnation
+
+    async def _examine(
+        self,
+        candidate: Incarnation,
+        trial: Ref[M],
+        check: Callable[[Ref[M]], Awaitable[object]] | None,
+        within: float,
+    ) -> None:
+        with trio.move_on_after(within) as patience:
+            await candidate.started.wait()
+            if check is not None and not candidate.stopping:
+                try:
+                    await check(trial)
+                except Exception as error:
+                    raise SwapFailed(f"{self.path} failed its check: {error}") from error
+        if patience.cancelled_caught:
+            raise SwapFailed(f"{self.path} was not healthy in {within:g} s")
+        if candidate.stopping:
+            why = candidate.error or "it was stopped"
+            raise SwapFailed(f"{self.path} did not start: {why}") from candidate.error
+
+    async def _promote(self, candidate: Incarnation, drain_s: float) -> bool:
+        incumbent, handed_over = self._serving, trio.Event()
+        if incumbent is None or incumbent.stopping:
+            self._hurry()  # nothing to take over from: the supervisor starts the new function
+            return False
+
+        def hand_over() -> None:
+            if not candidate.stopping:
+                candidate.read(self._mailbox)
+            handed_over.set()
+
+        self._serving, self._began = candidate, trio.current_time()
+        self._incarnations += 1
+        incumbent.retire(drain_s, hand_over)
+        with trio.CancelScope(shield=True):  # bounded by the drain; the next swap must wait
+            await handed_over.wait()
+        return True
+
+    def _state(self) -> State:
+        actor = self._serving
+        if actor is None:
+            endless = self.backoff is not None and self.backoff.give_up_after is None
+            failing = self._down == "restarting" and endless and self._failures
+            return "degraded" if failing else self._down
+        if actor.stopping:
+            return "stopping"
+        if not actor.ready:
+            return "starting"
+        return "busy" if actor.handling else "idle"
