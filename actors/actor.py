@@ -59,7 +59,10 @@ class Actor(Generic[M]):
     def delegate(
         self, reply: Reply[T], work: Callable[[*Args], Awaitable[T]], *args: *Args
     ) -> None:
-        """Answer an ask with the result of a child, which is cancelled if the asker gives up."""
+        """Answer an ask with the result of a child, which is cancelled if the asker gives up.
+
+        As with `spawn`, the actor receives `Ended`.
+        """
 
         async def answer() -> None:
             try:

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sized
 from typing import Any, TypeVar
 
 import trio
@@ -41,12 +41,15 @@ class Incarnation:
         self.ended = trio.Event()
         self.idle_s = math.inf  # how long it may be idle before it stops itself
         self.on_idle: Callable[[], None] | None = None
+        self.peers: Sized = ()  # all that run at this address, itself included
         self._report, self._tasks_max, self._grace_s = report, tasks_max, grace_s
         self._source: Mailbox | None = None
+        self._taken_from: Mailbox | None = None  # where the current message can be put back
         self._exits: deque[Ended] = deque()
         self._scope = trio.CancelScope(shield=True)  # only its supervisor may cancel it
         self._stop_by: float | None = None
         self._parked: trio.lowlevel.Task | None = None
+        self._dozing = False  # inside a `receive` that found nothing to do
         self._hand_over: Callable[[], None] | None = None
         self._nursery: trio.Nursery
 
@@ -57,10 +60,8 @@ class Incarnation:
 
     @property
     def idle(self) -> bool:
-        """Whether it is between messages with no mail, child or held reply."""
-        if self._source is not self.address or self.handling is not None or self.stopping:
-            return False
-        return self.ready and not (self.address.queued or self.tasks or self.held)
+        """Whether it waits in `receive` with no mail, child, held reply or swap under way."""
+        return self._dozing and self._unoccupied()
 
     # What supervisors call
 
@@ -80,19 +81,22 @@ class Incarnation:
                 async with trio.open_nursery() as self._nursery:
                     try:
                         await body()
+                    except* Stopped:
+                        pass
                     finally:
                         self._wind_down()
-        except* Stopped:
-            pass
         except* Exception as errors:
             self.error = unwrap(errors)
-        if not (self.ready or self.error or self._stop_by is not None):
-            late = self._scope.cancelled_caught
-            self.error = NotReady(f"not ready in {ready_within:g} s" if late else "ended at once")
-        self._let_go()
-        self._pass_on()
-        self.started.set()
-        self.ended.set()
+        else:
+            if not self.ready and self._stop_by is None:
+                late = self._scope.cancelled_caught
+                why = f"not ready in {ready_within:g} s" if late else "ended at once"
+                self.error = NotReady(why)
+        finally:  # also on KeyboardInterrupt and the like, which go on up and end the tree
+            self._let_go()
+            self._pass_on()
+            self.started.set()
+            self.ended.set()
         if self.error is not None:
             self._report(self.address.path, self.error)
 
@@ -113,9 +117,10 @@ class Incarnation:
     async def receive(self) -> object:
         self.handling = self.last_wait = None
         if not self.ready:
-            self.ready = True
             self._scope.deadline = math.inf if self._stop_by is None else self._stop_by
-            self.started.set()
+            if not self._scope.cancel_called:  # otherwise it is too late
+                self.ready = True
+                self.started.set()
         if self.stopping or self.retiring or self._exits or (self._source and self._source.letters):
             await trio.lowlevel.checkpoint()  # before taking, so a cancellation loses nothing
         while True:
@@ -133,9 +138,9 @@ class Incarnation:
         if self._exits:
             ended = self._exits.popleft()
             del self.tasks[ended.task]
-            self.handling = (ended, None)
+            self.handling, self._taken_from = (ended, None), None
         elif self._source and self._source.letters and not (self.stopping or self.retiring):
-            self.handling = self._source.take()
+            self.handling, self._taken_from = self._source.take(), self._source
             if (wait := self.handling[1]) is not None:
                 wait.holder, self.held[wait] = self, None
         else:
@@ -144,17 +149,15 @@ class Incarnation:
         return self.handling[0]
 
     def postpone(self) -> None:
-        if self._source is None or self.handling is None or isinstance(self.handling[0], Ended):
+        letter, mailbox, self._taken_from = self.handling, self._taken_from, None
+        if letter is None or mailbox is None:
             raise RuntimeError("There is no message to postpone.")
-        letter, self.handling = self.handling, (self.handling[0], None)
         if (wait := letter[1]) is not None:
             if wait.task is None:  # its asker has gone
                 return
             del self.held[wait]
             wait.holder = None
-        self._source.postpone(letter)
-        if self._source.refusal is not None:
-            self._source.refuse(self._source.refusal)
+        mailbox.postpone(letter)
 
     def restore_postponed(self) -> None:
         if self._source is not None:
@@ -181,19 +184,30 @@ class Incarnation:
         if not self.held:
             self.poke()
 
+    def _unoccupied(self) -> bool:
+        if self._source is not self.address or self.stopping or len(self.peers) > 1:
+            return False
+        return not (self.address.queued or self.tasks or self.held)
+
     async def _park(self) -> None:
-        if self.on_idle is None or not self.idle:
+        if self._parked is not None:
+            raise RuntimeError("Another task is waiting for this actor's mail.")
+        if self.on_idle is None or not self._unoccupied():
             self._parked = trio.lowlevel.current_task()
             await trio.lowlevel.wait_task_rescheduled(self._unpark)
             return
-        self.on_idle()
-        if self.stopping:
-            return
-        with trio.move_on_after(self.idle_s) as patience:
-            self._parked = trio.lowlevel.current_task()
-            await trio.lowlevel.wait_task_rescheduled(self._unpark)
-        if patience.cancelled_caught and self.idle:
-            self.stop()
+        self._dozing = True
+        try:
+            self.on_idle()
+            if self.stopping:
+                return
+            with trio.move_on_after(self.idle_s) as patience:
+                self._parked = trio.lowlevel.current_task()
+                await trio.lowlevel.wait_task_rescheduled(self._unpark)
+            if patience.cancelled_caught and self.idle:
+                self.stop()
+        finally:
+            self._dozing = False
 
     def _unpark(self, _: object) -> trio.lowlevel.Abort:
         self._parked = None

@@ -59,9 +59,15 @@ class Mailbox:
         return letter
 
     def postpone(self, letter: Letter) -> None:
-        """Undo `take`, but keep the letter aside. It goes on filling a slot."""
+        """Undo `take`, but keep the letter aside. It goes on filling a slot.
+
+        A sender may have had that slot meanwhile, so the queue can be one over its capacity.
+        """
         self.dequeued -= 1
         self.postponed.append(letter)
+        self.peak = max(self.peak, self.queued)
+        if self.refusal is not None:
+            self.refuse(self.refusal)
 
     def restore_postponed(self) -> None:
         self.letters.extendleft(reversed(self.postponed))

@@ -39,6 +39,8 @@ class Ref(Generic[M_contra]):
 
     async def send(self, message: M_contra, *, within: float = 30) -> None:
         """Queue a message, waiting `within` seconds for room. Cancelled, it queues nothing."""
+        if not within >= 0:
+            raise ValueError("The deadline must not be negative.")
         await trio.lowlevel.checkpoint_if_cancelled()
         if self._offer((message, None)):
             await trio.lowlevel.cancel_shielded_checkpoint()

@@ -65,8 +65,11 @@ class Child(Generic[M]):
         self._host: Host | None = None
         self._serving: Incarnation | None = None  # stays set until the supervisor stops it
         self._alive: dict[Incarnation, None] = {}  # also a swap's candidate and incumbent
+        self._candidate: Incarnation | None = None  # while it is on trial
         self._swaps = trio.StrictFIFOLock()
+        self._handed_over: trio.Event | None = None  # set once the last swap's mailbox has passed
         self._prepare: Callable[[Incarnation], None] | None = None
+        self._on_swap: Callable[[], None] | None = None
         self._down: State = "starting"  # its state while nothing is serving
         self._done = False  # never to start again
         self._restart_wanted = False
@@ -92,12 +95,14 @@ class Child(Generic[M]):
         return next(filter(None, (child.find(path) for child in self.children())), None)
 
     def restart(self) -> None:
-        """Have it stopped and started again now, or end its wait. This spends no budget."""
+        """Have it stopped and started again now, or end its wait. This spends no budget.
+
+        A temporary child is only stopped.
+        """
         if self._serving is not None:
-            self._restart_wanted = True
+            self._restart_wanted = self.policy != "temporary"
             self._serving.stop()
-        else:
-            self._hurry()
+        self._hurry()
 
     async def swap(
         self,
@@ -113,25 +118,33 @@ class Child(Generic[M]):
         it on a private address. The incumbent then has `drain_s` to finish what it holds.
         """
         async with self._swaps:
+            await self._wait_for_hand_over()
             if self._host is None or self._done:
                 raise SwapFailed(f"{self.path} is not running")
             trial = Mailbox(f"{self.path} (candidate)", self._mailbox.protocol, 8)
             candidate = self._incarnate(lambda me: body(me, *args), trial, math.inf)
-            promoted = False
+            self._candidate = candidate
             try:
                 await self._examine(candidate, Ref(trial), check, within)
-                self._body = lambda me: body(me, *args)
-                promoted = await self._promote(candidate, drain_s)
+                self._body, self._failures = lambda me: body(me, *args), 0
+                if self._on_swap is not None:
+                    self._on_swap()
+                self._promote(candidate, drain_s)
             finally:
+                self._candidate = None
                 trial.refuse("is no longer on trial")
-                if not promoted:
+                if self._serving is not candidate:
                     candidate.stop()
                     with trio.CancelScope(shield=True):
                         await candidate.ended.wait()
+            reader = self._mailbox.reader
+            if reader is None or reader.task is not trio.lowlevel.current_task():
+                await self._wait_for_hand_over()  # an incumbent cannot wait for its own handler
 
     def snapshot(self) -> Snapshot:
         """Its state and that of all below it. This never waits, so it works on a stuck tree."""
-        box, actor, now = self._mailbox, self._serving, trio.current_time()
+        box, now = self._mailbox, trio.current_time()
+        actor = box.reader or self._serving  # a swap's incumbent, until it hands over
         children = [child.snapshot() for child in self.children()]
         for incarnation in self._alive:
             for task in incarnation.tasks:
@@ -140,7 +153,7 @@ class Child(Generic[M]):
         letter, wait = (actor.handling, actor.awaiting) if actor else (None, None)
         return Snapshot(
             path=self.path,
-            state=self._state(),
+            state=self._state(actor),
             incarnation=self._incarnations,
             queued=box.queued,
             peak=box.peak,
@@ -169,6 +182,16 @@ class Child(Generic[M]):
         self._serving = self._incarnate(self._body, self._mailbox, self._start_s)
         return self._serving
 
+    async def _start(self) -> bool:
+        """Launch it and wait until it is ready. False if it ended first."""
+        while True:
+            await self._launch().started.wait()
+            if self._serving is not None and self._serving.ready:  # this may be a swap's candidate
+                return True
+            if not self._restart_wanted:
+                return False
+            await self._stop(final=False, spare_candidate=True)
+
     @property
     def _exited(self) -> bool:
         return self._serving is not None and self._serving.ended.is_set()
@@ -188,18 +211,22 @@ class Child(Generic[M]):
         for incarnation in self._alive:
             incarnation.stop()
 
-    async def _stop(self, *, final: bool) -> None:
+    async def _stop(self, *, final: bool, spare_candidate: bool = False) -> None:
         """End every incarnation. Unless the stop is final, mail waits for the next."""
-        self._begin_stop(final=final)
-        while self._alive:
-            self._begin_stop(final=False)  # a swap may have started another meanwhile
-            await next(iter(self._alive)).ended.wait()
-        self._serving, self._down = None, "restarting"
+        if final:
+            self._begin_stop(final=True)
+        # A swap may start another at any time, so look again after each wait.
+        while ending := [i for i in self._alive if not (spare_candidate and i is self._candidate)]:
+            for incarnation in ending:
+                incarnation.stop()
+            await ending[0].ended.wait()
+        if self._serving is not None:
+            self._serving, self._down = None, "restarting"
         if final:
             self._close()
 
     def _close(self) -> None:
-        self._done, self._down = True, "stopped"
+        self._done = True
         self._mailbox.refuse("has stopped")
         for child in self.children():
             child._close()
@@ -242,17 +269,24 @@ class Child(Generic[M]):
         host = self._host
         assert host is not None
         incarnation = Incarnation(self._mailbox, host.report, self._tasks_max, self._grace_s)
+        incarnation.peers = self._alive
         incarnation.read(source)
         if self._prepare is not None:
             self._prepare(incarnation)
 
         async def run() -> None:
-            await incarnation.run(lambda: body(Actor(incarnation)), start_s)
-            del self._alive[incarnation]
+            try:
+                await incarnation.run(lambda: body(Actor(incarnation)), start_s)
+            finally:
+                del self._alive[incarnation]
+            if source is not self._mailbox:
+                source.refuse("has ended")  # so that a check need not wait for its deadline
             if incarnation.error is not None:
                 self._last_error = f"{type(incarnation.error).__name__}: {incarnation.error}"[:300]
             if incarnation is self._serving:
                 host.notify()
+            elif self._serving is not None:
+                self._serving.poke()  # it may be idle now
 
         host.start_soon(run, self.path)
         self._alive[incarnation] = None
@@ -278,11 +312,12 @@ class Child(Generic[M]):
             why = candidate.error or "it was stopped"
             raise SwapFailed(f"{self.path} did not start: {why}") from candidate.error
 
-    async def _promote(self, candidate: Incarnation, drain_s: float) -> bool:
-        incumbent, handed_over = self._serving, trio.Event()
+    def _promote(self, candidate: Incarnation, drain_s: float) -> None:
+        incumbent = self._serving
         if incumbent is None or incumbent.stopping:
-            self._hurry()  # nothing to take over from: the supervisor starts the new function
-            return False
+            self.restart()  # nothing to take over from: the supervisor starts the new function
+            return
+        handed_over = self._handed_over = trio.Event()
 
         def hand_over() -> None:
             if not candidate.stopping:
@@ -292,12 +327,14 @@ class Child(Generic[M]):
         self._serving, self._began = candidate, trio.current_time()
         self._incarnations += 1
         incumbent.retire(drain_s, hand_over)
-        with trio.CancelScope(shield=True):  # bounded by the drain; the next swap must wait
-            await handed_over.wait()
-        return True
 
-    def _state(self) -> State:
-        actor = self._serving
+    async def _wait_for_hand_over(self) -> None:
+        if self._handed_over is not None and not self._handed_over.is_set():
+            await self._handed_over.wait()
+
+    def _state(self, actor: Incarnation | None) -> State:
+        if self._done and not self._alive:
+            return "stopped"
         if actor is None:
             endless = self.backoff is not None and self.backoff.give_up_after is None
             failing = self._down == "restarting" and endless and self._failures

@@ -43,21 +43,19 @@ class Supervisor(Parent):
     async def _supervise(self, me: Actor[Changed | Ended], host: Host) -> None:
         for child in self._children:
             if not child._done:
-                child._host, child._due = host, -math.inf
-                incarnation = child._launch()
-                await incarnation.started.wait()
-                if not incarnation.ready:
-                    raise GaveUp(f"{child.path} did not start") from incarnation.error
+                child._host, child._due, child._failures = host, -math.inf, 0
+                if not await child._start():
+                    raise GaveUp(f"{child.path} did not start") from child._error
         spending = Spending(self._budget)
         while True:
+            now = trio.current_time()  # read once, or a child could fall due unseen
             if exited := [child for child in self._children if child._exited]:
                 # Those that stay down come first, so that no group restart revives them.
                 await self._after_exit(min(exited, key=_comes_back), spending)
-            elif due := self._next_to_start():
+            elif due := self._next_to_start(now):
                 due._restarts += 1
-                await due._launch().started.wait()
+                await due._start()
             else:
-                now = trio.current_time()
                 waits = [child._due for child in self._waiting() if child._due > now]
                 with trio.move_on_at(min(waits, default=math.inf)):
                     await me.receive()
@@ -69,6 +67,7 @@ class Supervisor(Parent):
         delay = child._plan_restart(spending)
         if delay is None:
             raise GaveUp(f"{child.path} keeps failing") from child._error
+        child._due = trio.current_time() + delay
         at = self._children.index(child)
         group = {
             "one_for_one": self._children[at : at + 1],
@@ -76,15 +75,17 @@ class Supervisor(Parent):
             "one_for_all": self._children,
         }[self._strategy]
         for member in reversed(group):
-            await member._stop(final=member._done or member.policy == "temporary")
-        child._due = trio.current_time() + delay
+            final = member._done or member.policy == "temporary"
+            # A swap may be the cure for these exits, so its trial goes on if what it uses does.
+            spare = member is child and self._strategy != "one_for_all"
+            await member._stop(final=final, spare_candidate=spare)
 
     def _waiting(self) -> list[Child[Any]]:
         return [child for child in self._children if child._serving is None and not child._done]
 
-    def _next_to_start(self) -> Child[Any] | None:
+    def _next_to_start(self, now: float) -> Child[Any] | None:
         """The first child that is down and due. A group waits for its slowest member."""
-        waiting, now = self._waiting(), trio.current_time()
+        waiting = self._waiting()
         due = [child for child in waiting if child._due <= now]
         if self._strategy == "rest_for_one":
             return due[0] if due and due[0] is waiting[0] else None

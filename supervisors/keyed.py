@@ -45,18 +45,23 @@ class Keyed(Parent, Generic[K, C]):
         self._idle_max = live_max if idle_max is None else idle_max
         self._known: WeakValueDictionary[K, C] = WeakValueDictionary()
         self._awake: dict[K, C] = {}
+        self._swapped: dict[K, C] = {}  # kept even asleep, since `make` would undo the swap
         self._idlers: dict[K, Incarnation] = {}  # oldest first; some have had mail since
         self._places = trio.Semaphore(live_max)
-        self._waiting = 0  # for a place
         self._quarantined = 0
         self._lent: Host | None = None
 
+    __iter__ = None  # or `in` and `for` would make the children 0, 1, 2 and so on for ever
+
     def __getitem__(self, key: K) -> C:
-        if (child := self._known.get(key)) is None:
+        child = self._known.get(key)
+        if child is None or (child._done and not child._alive and not self._done):
             child = self._known[key] = self._make(key)
             child.name, child._host, child._down = str(key), self._lent, "asleep"
             child._place(self.path)
-            child._prepare = partial(self._let_sleep, key)
+            # A supervisor cannot tell whether its tree is idle.
+            child._prepare = None if isinstance(child, Parent) else partial(self._let_sleep, key)
+            child._on_swap = partial(self._swapped.__setitem__, key, child)
             child._mailbox.before_mail = partial(self._wake, key, child)
             child._set_refusal(self._mailbox.refusal)
         return child
@@ -64,26 +69,27 @@ class Keyed(Parent, Generic[K, C]):
     def wake(self, key: K) -> C:
         """Start a child without sending it anything."""
         child = self[key]
-        if not self._done:
+        if not (self._done or child._done):
             self._wake(key, child)
         return child
 
     async def remove(self, key: K) -> None:
-        """Stop a child for good. Its address dies, and the key is free for a new one."""
+        """Stop a child for good. Its address dies, and the key is free for a new one.
+
+        Cancelling this ends the wait, and the child still stops.
+        """
         if (child := self._known.get(key)) is not None:
-            with trio.CancelScope(shield=True):
-                await child._stop(final=True)
+            self._swapped.pop(key, None)
             child._hurry()
+            await child._stop(final=True)
             self._forget(key, child)
-            if self._known.get(key) is child:
-                del self._known[key]
 
     def children(self) -> Iterable[C]:
         """Those that are awake."""
         return list(self._awake.values())
 
     def _wake(self, key: K, child: C) -> None:
-        if key in self._awake:
+        if self._awake.get(key) is child:
             return
         if len(self._awake) - self._quarantined >= 2 * self._live_max:
             raise MailboxFull(f"{self.path} has too many children awake")
@@ -94,6 +100,7 @@ class Keyed(Parent, Generic[K, C]):
     def _forget(self, key: K, child: C) -> None:
         if self._awake.get(key) is child:
             del self._awake[key]
+        child._down = "asleep"
 
     async def _supervise(self, me: Actor[Changed | Ended], host: Host) -> None:
         self._lent = host
@@ -106,45 +113,56 @@ class Keyed(Parent, Generic[K, C]):
 
     async def _keep(self, key: K, child: C) -> None:
         """Run one key's incarnations, one after another, until it falls asleep."""
-        spending = Spending(self._budget)
+        spending, child._failures = Spending(self._budget), 0
         while await self._live(key, child):
-            crashed, wanted = child._error is not None, child._restart_wanted
+            crashed = child._error is not None
             delay = child._plan_restart(spending) if crashed else 0
-            await child._stop(final=False)
+            child._due = trio.current_time() + (self._quarantine_s if delay is None else delay)
+            await child._stop(final=False, spare_candidate=True)
             if delay is None:
                 await self._quarantine(child)
                 spending = Spending(self._budget)
             elif delay:
-                await _pause(child, delay)
-            if (crashed or wanted) and child.policy != "temporary":
+                await _pause(child, "restarting")
+            if (crashed or child._restart_wanted) and child.policy != "temporary":
                 child._restarts += 1
             elif not child._mailbox.queued:
-                child._down = "asleep"
                 self._forget(key, child)
                 return
+        if child._done:
+            await child._stop(final=True)
+            self._forget(key, child)
 
     async def _live(self, key: K, child: C) -> bool:
         """Run one incarnation once there is a place for it. False if it may not go on."""
-        self._waiting += 1
-        try:
-            self._make_room()
-            await self._places.acquire()
-        finally:
-            self._waiting -= 1
+        if not await self._take_place(child):
+            return False
         try:
             if self._lent is not None and not child._done:
                 child._launch()
                 await child._wait_for_exit()
+                self._idlers.pop(key, None)
         finally:
             self._places.release()
-            self._idlers.pop(key, None)
         return self._lent is not None and not child._done
+
+    async def _take_place(self, child: C) -> bool:
+        """False if the child is removed first."""
+        while not child._done:
+            if self._places.value:
+                self._places.acquire_nowait()
+                return True
+            self._make_room(wanted=True)
+            with trio.CancelScope() as child._pause:
+                await self._places.acquire()
+                return True
+        return False
 
     async def _quarantine(self, child: C) -> None:
         child._set_refusal(f"is quarantined after {child._last_error}")
         self._quarantined += 1
         try:
-            await _pause(child, self._quarantine_s, "quarantined")
+            await _pause(child, "quarantined")
         finally:
             self._quarantined -= 1
             child._failures = 0
@@ -154,13 +172,11 @@ class Keyed(Parent, Generic[K, C]):
         def on_idle() -> None:
             self._idlers.pop(key, None)
             self._idlers[key] = incarnation
-            self._make_room()
+            self._make_room(wanted=self._places.statistics().tasks_waiting > 0)
 
-        if not isinstance(self._known[key], Parent):  # a supervisor cannot tell if its tree is idle
-            incarnation.idle_s, incarnation.on_idle = self._idle_s, on_idle
+        incarnation.idle_s, incarnation.on_idle = self._idle_s, on_idle
 
-    def _make_room(self) -> None:
-        wanted = self._waiting > self._places.value
+    def _make_room(self, *, wanted: bool) -> None:
         while self._idlers and (wanted or len(self._idlers) > self._idle_max):
             oldest = self._idlers.pop(next(iter(self._idlers)))
             if oldest.idle:
@@ -169,12 +185,17 @@ class Keyed(Parent, Generic[K, C]):
 
     async def _stop_children(self) -> None:
         self._lent = None
-        children = list(self._known.values())
-        for child in children:  # all are told first, so that they stop together
+        children = list(self._known.items())
+        ran_once = [(k, c) for k, c in children if c.policy == "temporary" and c._serving]
+        for _, child in children:  # all are told first, so that they stop together
             child._host = None
             child._begin_stop(final=self._done)
-        for child in children:
+        for _, child in children:
             await child._stop(final=self._done)
+        for key, child in ran_once:
+            if not child._mailbox.queued:
+                self._forget(key, child)
+        self._idlers.clear()
 
     def _place(self, parent: str) -> None:
         super()._place(parent)
@@ -186,6 +207,7 @@ class Keyed(Parent, Generic[K, C]):
         for child in self._known.values():
             child._close()
         self._awake.clear()
+        self._swapped.clear()
 
     def _set_refusal(self, reason: str | None) -> None:
         super()._set_refusal(reason)
@@ -193,9 +215,11 @@ class Keyed(Parent, Generic[K, C]):
             child._set_refusal(reason)
 
 
-async def _pause(child: Child[Any], seconds: float, state: State = "restarting") -> None:
-    """Wait, unless the child is restarted by hand, swapped or removed."""
+async def _pause(child: Child[Any], state: State) -> None:
+    """Wait until the child is due, or is restarted by hand, swapped or removed."""
     child._down = state
-    with trio.CancelScope() as child._pause:
-        await trio.sleep(0 if child._done else seconds)
-    child._down = "stopped" if child._done else "restarting"
+    try:
+        with trio.CancelScope() as child._pause:
+            await trio.sleep_until(-math.inf if child._done else child._due)
+    finally:
+        child._down = "restarting"

@@ -37,7 +37,8 @@ class Parent(Child[Changed | Ended], ABC):
     async def _stop_children(self) -> None: ...
 
     async def _run(self, me: Actor[Changed | Ended]) -> None:
-        assert self._host is not None
+        if self._host is None:  # stopped before its first step
+            return
         random, report = self._host.random, self._host.report
         async with trio.open_nursery() as nursery:
             host = Host(nursery, contextvars.copy_context(), random, report, self._notify)
@@ -47,6 +48,8 @@ class Parent(Child[Changed | Ended], ABC):
                 with trio.CancelScope(shield=True):
                     await self._stop_children()
                 nursery.cancel_scope.cancel()
+                if self._mailbox.letters:  # a stale notice would pass for mail that awaits it
+                    self._mailbox.take()
 
     def _notify(self) -> None:
         with suppress(NotDelivered):  # one unread notice covers any number of changes

@@ -29,32 +29,42 @@ async def supervised(
     The block is entered once the root is ready. If the root fails, the block is cancelled and
     `GaveUp` is raised. An exception from the block itself comes out as it went in.
     """
-    body_error: Exception | None = None
-    body = trio.CancelScope()
+    if root._host is not None or root._done:
+        raise RuntimeError(f"{root.path} has been run already.")
+    block_error: BaseException | None = None
+    failure: Exception | None = None
+    block, keeping, up = trio.CancelScope(), trio.CancelScope(shield=True), trio.Event()
 
-    def notify() -> None:
-        if root._exited and root._restart_wanted and not root._done:
-            root._restarts += 1
-            root._launch()
-        elif root._exited and root._error is not None:
-            body.cancel()
+    async def keep() -> None:
+        nonlocal failure
+        with keeping:
+            while await root._start():
+                up.set()
+                await root._wait_for_exit()
+                if not root._restart_wanted:
+                    break
+                await root._stop(final=False, spare_candidate=True)
+                root._restarts += 1
+        failure, root._host = None if root._restart_wanted else root._error, None
+        if failure is not None:
+            block.cancel()
+        up.set()
+        with trio.CancelScope(shield=True):
+            await root._stop(final=True)
 
     async with trio.open_nursery() as nursery:
-        root._host = Host(nursery, contextvars.copy_context(), random or Random(), report, notify)
+        context = contextvars.copy_context()
+        root._host = Host(nursery, context, random or Random(), report, lambda: None)
+        nursery.start_soon(keep, name=root.path)
         try:
-            with body:
-                incarnation = root._launch()
-                await incarnation.started.wait()
-                if incarnation.ready:
-                    yield
-        except Exception as error:
-            body_error = error
-        finally:
-            failure, root._host = root._error, None
-            with trio.CancelScope(shield=True):
-                await root._stop(final=True)
-    if body_error is not None:
-        raise body_error
+            with block:
+                await up.wait()
+                yield
+        except BaseException as error:  # kept from the nursery, which would put it in a group
+            block_error = error
+        keeping.cancel()
+    if block_error is not None:
+        raise block_error
     if failure is not None:
         raise GaveUp(f"{root.path} failed: {failure}") from failure
 
@@ -67,9 +77,12 @@ def stop_on_signals(limit_s: float) -> Iterator[trio.Event]:
     which also prints where everything was stuck.
     """
     event, token = trio.Event(), trio.lowlevel.current_trio_token()
+    armed = False  # not the event, which a stuck loop never sets
 
     def handle(number: int, _: object) -> None:
-        if not event.is_set():
+        nonlocal armed
+        if not armed:
+            armed = True
             faulthandler.dump_traceback_later(limit_s, exit=True, file=2)
         token.run_sync_soon(event.set)
 
