@@ -44,7 +44,7 @@ def figures_table(results: list[Json]) -> str:
 def targets_table(results: list[Json], targets: Sequence[Target]) -> str:
     rows = [["target", "bound", "measured", "verdict"]]
     for target in targets:
-        bound = f"{target.bound} of {target.peer}'s" if target.peer else target.bound
+        bound = f"{target.bound} x {target.peer}'s" if target.peer else target.bound
         rows.append([target.label, bound, *judge(target, results)])
     return markdown(rows)
 
