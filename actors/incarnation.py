@@ -39,7 +39,7 @@ class Incarnation:
         self.error: Exception | None = None
         self.started = trio.Event()  # set once it is ready, or has ended
         self.ended = trio.Event()
-        self.idle_s = math.inf  # how long it may be idle before it stops itself
+        self.idle_since = 0.0
         self.on_idle: Callable[[], None] | None = None
         self.peers: Sized = ()  # all that run at this address, itself included
         self._report, self._tasks_max, self._grace_s = report, tasks_max, grace_s
@@ -192,20 +192,13 @@ class Incarnation:
     async def _park(self) -> None:
         if self._parked is not None:
             raise RuntimeError("Another task is waiting for this actor's mail.")
-        if self.on_idle is None or not self._unoccupied():
-            self._parked = trio.lowlevel.current_task()
-            await trio.lowlevel.wait_task_rescheduled(self._unpark)
-            return
-        self._dozing = True
         try:
-            self.on_idle()
-            if self.stopping:
-                return
-            with trio.move_on_after(self.idle_s) as patience:
+            if self.on_idle is not None and self._unoccupied():
+                self._dozing, self.idle_since = True, trio.current_time()
+                self.on_idle()
+            if not self.stopping:
                 self._parked = trio.lowlevel.current_task()
                 await trio.lowlevel.wait_task_rescheduled(self._unpark)
-            if patience.cancelled_caught and self.idle:
-                self.stop()
         finally:
             self._dozing = False
 

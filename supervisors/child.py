@@ -64,6 +64,7 @@ class Child(Generic[M]):
 
         self._host: Host | None = None
         self._serving: Incarnation | None = None  # stays set until the supervisor stops it
+        self._exit = trio.Event()  # of the one that is serving, across swaps
         self._alive: dict[Incarnation, None] = {}  # also a swap's candidate and incumbent
         self._candidate: Incarnation | None = None  # while it is on trial
         self._swaps = trio.StrictFIFOLock()
@@ -73,6 +74,7 @@ class Child(Generic[M]):
         self._down: State = "starting"  # its state while nothing is serving
         self._done = False  # never to start again
         self._restart_wanted = False
+        self._wake_wanted = False  # it was woken while it fell asleep
         self._due = -math.inf
         self._pause: trio.CancelScope | None = None
         self._began = 0.0
@@ -177,8 +179,10 @@ class Child(Generic[M]):
             child._place(self.path)
 
     def _launch(self) -> Incarnation:
-        self._restart_wanted, self._began = False, trio.current_time()
+        self._restart_wanted = self._wake_wanted = False
+        self._began = trio.current_time()
         self._incarnations += 1
+        self._exit = trio.Event()
         self._serving = self._incarnate(self._body, self._mailbox, self._start_s)
         return self._serving
 
@@ -199,10 +203,6 @@ class Child(Generic[M]):
     @property
     def _error(self) -> Exception | None:
         return self._serving.error if self._serving else None
-
-    async def _wait_for_exit(self) -> None:
-        while self._serving is not None and not self._exited:  # a swap changes who is serving
-            await self._serving.ended.wait()
 
     def _begin_stop(self, *, final: bool) -> None:
         if final:
@@ -278,19 +278,23 @@ class Child(Generic[M]):
             try:
                 await incarnation.run(lambda: body(Actor(incarnation)), start_s)
             finally:
-                del self._alive[incarnation]
-            if source is not self._mailbox:
-                source.refuse("has ended")  # so that a check need not wait for its deadline
-            if incarnation.error is not None:
-                self._last_error = f"{type(incarnation.error).__name__}: {incarnation.error}"[:300]
-            if incarnation is self._serving:
-                host.notify()
-            elif self._serving is not None:
-                self._serving.poke()  # it may be idle now
+                self._on_end(incarnation, source, host)
 
         host.start_soon(run, self.path)
         self._alive[incarnation] = None
         return incarnation
+
+    def _on_end(self, incarnation: Incarnation, source: Mailbox, host: Host) -> None:
+        del self._alive[incarnation]
+        if source is not self._mailbox:
+            source.refuse("has ended")  # so that a check need not wait for its deadline
+        if incarnation.error is not None:
+            self._last_error = f"{type(incarnation.error).__name__}: {incarnation.error}"[:300]
+        if incarnation is self._serving:
+            self._exit.set()
+            host.notify()
+        elif self._serving is not None:
+            self._serving.poke()  # it may be idle now
 
     async def _examine(
         self,

@@ -59,8 +59,8 @@ class Keyed(Parent, Generic[K, C]):
             child = self._known[key] = self._make(key)
             child.name, child._host, child._down = str(key), self._lent, "asleep"
             child._place(self.path)
-            # A supervisor cannot tell whether its tree is idle.
-            child._prepare = None if isinstance(child, Parent) else partial(self._let_sleep, key)
+            if not isinstance(child, Parent):  # a supervisor cannot tell if its tree is idle
+                child._prepare = partial(self._let_sleep, key, child)
             child._on_swap = partial(self._swapped.__setitem__, key, child)
             child._mailbox.before_mail = partial(self._wake, key, child)
             child._set_refusal(self._mailbox.refusal)
@@ -70,6 +70,7 @@ class Keyed(Parent, Generic[K, C]):
         """Start a child without sending it anything."""
         child = self[key]
         if not (self._done or child._done):
+            child._wake_wanted = child._serving is None or child._serving.stopping
             self._wake(key, child)
         return child
 
@@ -126,7 +127,7 @@ class Keyed(Parent, Generic[K, C]):
                 await _pause(child, "restarting")
             if (crashed or child._restart_wanted) and child.policy != "temporary":
                 child._restarts += 1
-            elif not child._mailbox.queued:
+            elif not (child._mailbox.queued or child._wake_wanted):
                 self._forget(key, child)
                 return
         if child._done:
@@ -140,11 +141,23 @@ class Keyed(Parent, Generic[K, C]):
         try:
             if self._lent is not None and not child._done:
                 child._launch()
-                await child._wait_for_exit()
+                await self._watch(child)
                 self._idlers.pop(key, None)
         finally:
             self._places.release()
         return self._lent is not None and not child._done
+
+    async def _watch(self, child: C) -> None:
+        """Wait for its exit, and stop it once it has been idle for long enough.
+
+        The timer is set again only when it fires, because setting it for each message is slow.
+        """
+        while (actor := child._serving) is not None and not child._exited:
+            if actor.idle and actor.idle_since + self._idle_s <= trio.current_time():
+                actor.stop()
+            due = actor.idle_since + self._idle_s if actor.idle else math.inf
+            with trio.CancelScope(deadline=due) as child._pause:
+                await child._exit.wait()
 
     async def _take_place(self, child: C) -> bool:
         """False if the child is removed first."""
@@ -168,13 +181,16 @@ class Keyed(Parent, Generic[K, C]):
             child._failures = 0
             child._set_refusal(self._mailbox.refusal)
 
-    def _let_sleep(self, key: K, incarnation: Incarnation) -> None:
+    def _let_sleep(self, key: K, child: C, incarnation: Incarnation) -> None:
         def on_idle() -> None:
             self._idlers.pop(key, None)
             self._idlers[key] = incarnation
-            self._make_room(wanted=self._places.statistics().tasks_waiting > 0)
+            if child._pause is not None and child._pause.deadline == math.inf:
+                child._pause.deadline = incarnation.idle_since + self._idle_s
+            full = not self._places.value
+            self._make_room(wanted=full and self._places.statistics().tasks_waiting > 0)
 
-        incarnation.idle_s, incarnation.on_idle = self._idle_s, on_idle
+        incarnation.on_idle = on_idle
 
     def _make_room(self, *, wanted: bool) -> None:
         while self._idlers and (wanted or len(self._idlers) > self._idle_max):

@@ -40,7 +40,7 @@ async def supervised(
         with keeping:
             while await root._start():
                 up.set()
-                await root._wait_for_exit()
+                await root._exit.wait()
                 if not root._restart_wanted:
                     break
                 await root._stop(final=False, spare_candidate=True)
