@@ -286,6 +286,8 @@ class Child(Generic[M]):
 
     def _on_end(self, incarnation: Incarnation, source: Mailbox, host: Host) -> None:
         del self._alive[incarnation]
+        if self._done and not self._alive:  # whoever began the stop may have given up waiting
+            self._close()
         if source is not self._mailbox:
             source.refuse("has ended")  # so that a check need not wait for its deadline
         if incarnation.error is not None:

@@ -131,7 +131,6 @@ class Keyed(Parent, Generic[K, C]):
                 self._forget(key, child)
                 return
         if child._done:
-            await child._stop(final=True)
             self._forget(key, child)
 
     async def _live(self, key: K, child: C) -> bool:

@@ -358,3 +358,18 @@ async def test_a_wake_during_the_final_flush_is_not_lost(log, autojump_clock):
             keyed.wake("a")
             await sleep(wait_s)
         assert (log.starts, awake(keyed)) == ([0, 12], "")
+
+
+async def test_a_cancelled_remove_closes_a_tree_that_was_stopping_anyway(log, autojump_clock):
+    keyed = Keyed(lambda key: one_for_one(one_for_one(child(log, slow_flush=2))))
+    async with running(keyed):
+        old = keyed.wake("k").find("keyed/k/supervisor/a")
+        await settle()
+        keyed.restart()
+        await settle()
+        with trio.move_on_after(1):
+            await keyed.remove("k")
+        await sleep(5)
+        assert state(old) == "stopped"
+        with pytest.raises(NotDelivered):
+            old.ref.send_nowait(Note(1))

@@ -1,5 +1,6 @@
 """Random trees under random events. Only this module reaches into trio's scheduler."""
 
+import itertools
 import os
 from unittest.mock import patch
 
@@ -95,7 +96,12 @@ seeds = st.integers(0, 2**32)
 
 def simulate(tree, steps, seed, recover=False):
     scheduler = trio._core._run
-    with patch.object(scheduler, "_ALLOW_DETERMINISTIC_SCHEDULING", True):
+    order = itertools.count()
+    with (
+        patch.object(scheduler, "_ALLOW_DETERMINISTIC_SCHEDULING", True),
+        # trio fires equal deadlines in the order of their scopes' addresses in memory.
+        patch.object(scheduler, "id", lambda scope: next(order), create=True),
+    ):
         scheduler._r.seed(seed)
         return trio.run(World(tree).run, steps, seed, recover, clock=JumpingClock())
 
