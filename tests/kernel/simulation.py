@@ -334,6 +334,7 @@ class World:
             for sender in senders:
                 sender.close()
         self.check_the_end()
+        self.note(state(self.root))
         return self.trace
 
     def check_the_end(self):

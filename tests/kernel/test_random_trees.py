@@ -109,7 +109,7 @@ def simulate(tree, steps, seed, recover=False):
 @examples(600)
 @given(trees(LEVELS + 1), steps, seeds, st.booleans())
 def test_the_invariants_hold_in_random_trees(tree, steps, seed, recover):
-    assert simulate(tree, steps, seed, recover)
+    assert simulate(tree, steps, seed, recover)[-1][1] == "stopped"
 
 
 @examples(40)
