@@ -5,7 +5,7 @@ runs and restarts actors.
 """
 
 from actors.actor import Actor
-from actors.errors import AskError, Deadlock, MailboxFull, NotDelivered, OutcomeUnknown
+from actors.errors import AskError, Deadlock, MailboxFull, NotDelivered, OutcomeUnknown, unwrap
 from actors.feed import Feed, Gap, Subscription
 from actors.incarnation import Stopped
 from actors.process import process_group
@@ -30,4 +30,5 @@ __all__ = [
     "Task",
     "TooManyTasks",
     "process_group",
+    "unwrap",
 ]

@@ -1,0 +1,1 @@
+"""The folder that holds everything: its layout, config, secrets and agents."""

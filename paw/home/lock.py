@@ -1,0 +1,71 @@
+"""One daemon per home, and how its clients find it."""
+
+import fcntl
+import json
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO, NamedTuple
+
+from paw.disk import exclusive, write_private
+from paw.errors import Conflict
+from paw.home.layout import Home
+
+
+class Running(NamedTuple):
+    pid: int
+    url: str  # empty until it listens
+
+
+@contextmanager
+def hold(home: Home) -> Iterator[Callable[[str], None]]:
+    """Hold the home, and yield a function that announces the daemon's URL.
+
+    The kernel drops the lock when the process dies, so none is ever stale.
+    """
+    with open(home.lock, "a") as file:
+        deadline = time.monotonic() + 0.2  # a client that is only looking holds it for a moment
+        while not _try_lock(file, fcntl.LOCK_EX):
+            if time.monotonic() > deadline:
+                other = find(home)
+                who = f" (process {other.pid})" if other else ""
+                raise Conflict(f"Another paw daemon{who} is using {home.root}.")
+            time.sleep(0.01)
+
+        def announce(url: str) -> None:
+            file.truncate(0)
+            file.write(json.dumps(Running(os.getpid(), url)))
+            file.flush()
+
+        announce("")
+        yield announce
+
+
+def find(home: Home) -> Running | None:
+    """The daemon that holds this home, if any."""
+    try:
+        with open(home.lock) as file:
+            return None if _try_lock(file, fcntl.LOCK_SH) else Running(*json.load(file))
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def token(home: Home, environment: Mapping[str, str]) -> str:
+    """The API's token: `PAW_TOKEN`, or one that is generated once and kept in the home."""
+    if given := environment.get("PAW_TOKEN", "").strip():
+        return given
+    path = home.secrets / "token"
+    with exclusive(home.secrets):
+        if not (path.exists() and path.read_bytes().strip()):
+            write_private(path, secrets.token_urlsafe(32).encode() + b"\n")
+    return path.read_text(encoding="utf-8-sig").strip()
+
+
+def _try_lock(file: IO[str], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
