@@ -1,0 +1,1 @@
+"""The journal: the one durable record from which context, history and recovery derive."""

@@ -1,0 +1,146 @@
+"""The queries on chats. Each runs inside the journal, through `Journal.run`."""
+
+from collections.abc import Iterable, Sequence
+from sqlite3 import Connection
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from paw.errors import NotFound
+from paw.journal.records import Chat, ChatKey, Event, Piece, Record, Said, Waiting
+
+_COLUMNS = ", ".join(Chat.__struct_fields__)
+_FIXED = ("id", "channel", "user_id", "session_id")
+_SAVE_CHAT = (
+    f"INSERT INTO chats ({_COLUMNS}) VALUES ({', '.join('?' * len(Chat.__struct_fields__))}) "
+    "ON CONFLICT (id) DO UPDATE SET "
+    + ", ".join(
+        f"{name} = excluded.{name}" for name in Chat.__struct_fields__ if name not in _FIXED
+    )
+)
+_RECORDS = "SELECT seq, parent, turn, sender, audience, at, event FROM records WHERE chat = ?"
+_decode_event = msgspec.json.Decoder(Event).decode
+
+
+class Loaded(Struct, frozen=True):
+    """All that a session needs in order to wake."""
+
+    chat: Chat | None
+    records: Sequence[Record] = ()
+    waiting: Sequence[Waiting] = ()
+    draft: Sequence[Piece] = ()
+    first_run: bool = False  # no chat of this agent has finished a turn
+
+
+class Change(Struct, frozen=True):
+    """One commit to a chat."""
+
+    chat: Chat
+    records: Sequence[Record] = ()
+    accepted: Waiting | None = None
+    taken: Sequence[str] = ()  # ids of waiting messages that are now records
+    draft_done: bool = False
+
+
+def load(db: Connection, key: ChatKey) -> Loaded:
+    first_run = not db.execute("SELECT 1 FROM chats WHERE last_finished_at LIMIT 1").fetchone()
+    where = "session_id = ? AND user_id = ? AND channel = ?"
+    if not (found := _chats(db, where, key.session_id, key.user_id, key.channel)):
+        return Loaded(None, first_run=first_run)
+    chat = found[0]
+    records = _records(db.execute(f"{_RECORDS} AND turn >= ?", (chat.id, chat.since)))
+    drafts = db.execute("SELECT pieces FROM drafts WHERE chat = ? ORDER BY id", (chat.id,))
+    draft = [piece for (row,) in drafts for piece in msgspec.json.decode(row, type=list[Piece])]
+    return Loaded(chat, records, waiting(db, chat.id), draft, first_run)
+
+
+def commit(db: Connection, change: Change) -> None:
+    chat = change.chat.id
+    db.execute(_SAVE_CHAT, msgspec.structs.astuple(change.chat))
+    for r in change.records:
+        message = r.event.id if isinstance(r.event, Said) else None
+        row = (chat, r.seq, r.parent, r.turn, r.sender, r.audience, r.at, _json(r.event), message)
+        db.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    if change.accepted is not None:
+        values = (chat, change.accepted.said.id, _json(change.accepted))
+        db.execute("INSERT INTO inbox (chat, message, waiting) VALUES (?, ?, ?)", values)
+    for message in change.taken:
+        db.execute("DELETE FROM inbox WHERE chat = ? AND message = ?", (chat, message))
+    if change.draft_done:
+        db.execute("DELETE FROM drafts WHERE chat = ?", (chat,))
+
+
+def save_draft(db: Connection, chat: str, pieces: Sequence[Piece]) -> None:
+    db.execute("INSERT INTO drafts (chat, pieces) VALUES (?, ?)", (chat, _json(pieces)))
+
+
+def delete(db: Connection, chat: str) -> None:
+    for table in ("records", "inbox", "drafts"):
+        db.execute(f"DELETE FROM {table} WHERE chat = ?", (chat,))
+    db.execute("DELETE FROM chats WHERE id = ?", (chat,))
+
+
+def get(db: Connection, chat: str) -> Chat:
+    if not (found := _chats(db, "id = ?", chat)):
+        raise NotFound(f"There is no chat {chat[:64]!r}.")
+    return found[0]
+
+
+def search(
+    db: Connection, user_id: str | None, channel: str | None, archived: bool | None
+) -> list[Chat]:
+    where = """(?1 IS NULL OR user_id = ?1) AND (?2 IS NULL OR channel = ?2)
+        AND (?3 IS NULL OR (archived_at IS NOT NULL) = ?3) ORDER BY updated_at DESC"""
+    return _chats(db, where, user_id, channel, archived)
+
+
+def busy(db: Connection, id_or_session: str | None = None) -> list[Chat]:
+    if id_or_session is None:
+        return _chats(db, "busy")
+    return _chats(db, "busy AND (id = ?1 OR session_id = ?1)", id_or_session)
+
+
+def waiting(db: Connection, chat: str) -> list[Waiting]:
+    rows = db.execute("SELECT waiting FROM inbox WHERE chat = ? ORDER BY id", (chat,))
+    return [msgspec.json.decode(row, type=Waiting) for (row,) in rows]
+
+
+def message(db: Connection, chat: str, message_id: str) -> Record | None:
+    found = _records(db.execute(f"{_RECORDS} AND message = ?", (chat, message_id)))
+    return found[0] if found else None
+
+
+def turn(db: Connection, chat: str, number: int) -> list[Record]:
+    return _records(db.execute(f"{_RECORDS} AND turn = ?", (chat, number)))
+
+
+def page(db: Connection, chat: str, before: int, limit: int) -> tuple[list[Record], bool]:
+    """The records of the newest `limit` turns before a turn, and whether there are older ones."""
+    query = "SELECT DISTINCT turn FROM records WHERE chat = ? AND turn < ? ORDER BY 1 DESC LIMIT ?"
+    turns = [number for (number,) in db.execute(query, (chat, before, limit + 1))]
+    more = len(turns) > limit
+    after = turns[-1] if more else 0
+    rows = db.execute(f"{_RECORDS} AND turn > ? AND turn < ?", (chat, after, before))
+    return _records(rows), more
+
+
+def ping(db: Connection) -> None:
+    db.execute("SELECT 1 FROM chats LIMIT 1").fetchone()
+
+
+def _chats(db: Connection, where: str, *values: object) -> list[Chat]:
+    rows = db.execute(f"SELECT {_COLUMNS} FROM chats WHERE {where}", values)
+    named = [dict(zip(Chat.__struct_fields__, row, strict=True)) for row in rows]
+    return msgspec.convert(named, list[Chat], strict=False)
+
+
+def _records(rows: Iterable[Any]) -> list[Record]:
+    return [
+        Record(seq, parent, number, sender, audience, at, _decode_event(event))
+        for seq, parent, number, sender, audience, at, event in sorted(rows)
+    ]
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

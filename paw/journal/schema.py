@@ -1,0 +1,75 @@
+"""The tables of `state.db`, and the steps that bring an older file up to date."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from paw.errors import Unavailable
+
+# Step N takes a file from version N - 1 to N. Released steps are never edited.
+MIGRATIONS = (
+    """
+    CREATE TABLE chats (
+        id TEXT PRIMARY KEY,
+        channel TEXT NOT NULL, user_id TEXT NOT NULL, session_id TEXT NOT NULL,
+        created_at REAL NOT NULL, updated_at REAL NOT NULL,
+        name TEXT NOT NULL, last_finished_at REAL, archived_at REAL,
+        pinned INTEGER NOT NULL, group_id TEXT NOT NULL, model TEXT,
+        head INTEGER NOT NULL, since INTEGER NOT NULL, busy INTEGER NOT NULL,
+        UNIQUE (session_id, user_id, channel)
+    );
+    CREATE TABLE records (
+        chat TEXT NOT NULL, seq INTEGER NOT NULL, parent INTEGER NOT NULL, turn INTEGER NOT NULL,
+        sender TEXT NOT NULL, audience TEXT NOT NULL, at REAL NOT NULL,
+        event TEXT NOT NULL,
+        message TEXT,
+        PRIMARY KEY (chat, turn, seq)
+    );
+    CREATE UNIQUE INDEX records_by_message ON records (chat, message) WHERE message IS NOT NULL;
+    CREATE TABLE inbox (
+        id INTEGER PRIMARY KEY, chat TEXT NOT NULL, message TEXT NOT NULL, waiting TEXT NOT NULL
+    );
+    CREATE INDEX inbox_by_chat ON inbox (chat, message);
+    CREATE TABLE drafts (id INTEGER PRIMARY KEY, chat TEXT NOT NULL, pieces TEXT NOT NULL);
+    CREATE INDEX drafts_by_chat ON drafts (chat);
+    """,
+)
+
+
+def connect(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqlite3.Connection:
+    """Open the database for writing, creating or upgrading it as needed."""
+    database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    try:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > len(migrations):
+            raise Unavailable(f"{path} was written by a newer paw, and is left as it is.")
+        database.executescript(
+            """
+            PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = FULL;
+            PRAGMA fullfsync = ON;
+            PRAGMA secure_delete = ON;
+            PRAGMA journal_size_limit = 8388608;
+            """
+        )
+        if version < len(migrations):
+            steps = "".join(migrations[version:])
+            database.executescript(
+                f"BEGIN IMMEDIATE; {steps}; PRAGMA user_version = {len(migrations)}; COMMIT;"
+            )
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def has_unfinished_work(path: Path) -> bool:
+    """A look that needs no workspace. In doubt, the answer is yes."""
+    if not path.exists():
+        return False
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as database:
+            return database.execute("SELECT 1 FROM chats WHERE busy").fetchone() is not None
+    except sqlite3.Error:
+        return True
