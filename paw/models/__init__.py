@@ -1,0 +1,1 @@
+"""Talking to language models: which one, in what words, and over which connections."""

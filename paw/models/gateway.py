@@ -1,0 +1,126 @@
+"""One actor per provider. It owns the connections, and runs each request as a child."""
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+
+import httpx2
+import trio
+from msgspec import Struct
+
+from actors import Actor, Ended, Reply
+from paw import __version__
+from paw.models import chat_completions
+from paw.models.choice import Provider
+from paw.models.exchange import REJECTED, Completion, ModelFailure, Request
+from paw.models.local.process import Endpoint, served
+from paw.models.pacing import Pacer, Sink
+
+STREAMS_MAX = 4096
+EVENT_BYTES_MAX = 16_000_000
+
+MakeTransport = Callable[[], httpx2.AsyncBaseTransport]
+
+
+class Complete(Struct, frozen=True):
+    reply: Reply[Completion | ModelFailure]
+    request: Request
+    sink: Sink
+
+
+GatewayMail = Complete | Ended
+
+
+async def gateway(
+    me: Actor[GatewayMail], provider: Provider, transport: MakeTransport | None
+) -> None:
+    async with AsyncExitStack() as stack:
+        if provider.weights:
+            locate = await stack.enter_async_context(served(provider.weights, provider.window))
+        else:
+            locate = partial(_known, Endpoint(provider.base_url, provider.api_key))
+        client = await stack.enter_async_context(_client(provider, transport))
+
+        async def complete(request: Request, sink: Sink) -> Completion | ModelFailure:
+            try:
+                endpoint = await locate()
+            except ModelFailure as failure:
+                return failure
+            return await _stream(client, endpoint, request, sink)
+
+        async for message in me:
+            if isinstance(message, Complete):
+                me.delegate(message.reply, complete, message.request, message.sink)
+
+
+async def _known(endpoint: Endpoint) -> Endpoint:
+    return endpoint
+
+
+def _client(provider: Provider, transport: MakeTransport | None) -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(
+        transport=transport() if transport else None,
+        headers={"User-Agent": f"paw/{__version__}", "Content-Type": "application/json"},
+        limits=httpx2.Limits(max_connections=STREAMS_MAX, max_keepalive_connections=100),
+        timeout=httpx2.Timeout(provider.timeout_s, connect=min(provider.timeout_s, 20)),
+        trust_env=not provider.weights,  # a proxy is for the way out, not for our own child
+    )
+
+
+async def _stream(
+    client: httpx2.AsyncClient, endpoint: Endpoint, request: Request, sink: Sink
+) -> Completion | ModelFailure:
+    pacer = Pacer(sink)
+    result: Completion | ModelFailure
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(pacer.run)
+        try:
+            result = await _exchange(client, endpoint, request, chat_completions.Decoder(pacer.add))
+        except ModelFailure as failure:
+            message = str(failure).replace(endpoint.key, "***") if endpoint.key else str(failure)
+            failure.args, result = (message[:600],), failure  # providers quote a wrong key
+        nursery.cancel_scope.cancel()
+    return result
+
+
+async def _exchange(
+    client: httpx2.AsyncClient,
+    endpoint: Endpoint,
+    request: Request,
+    decoder: chat_completions.Decoder,
+) -> Completion:
+    url, body = endpoint.url + chat_completions.PATH, chat_completions.body(request)
+    headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+    try:
+        async with client.stream("POST", url, content=body, headers=headers) as response:
+            if response.status_code != 200:
+                raise await _refusal(response)
+            async for event in httpx2.EventSource(response, EVENT_BYTES_MAX):
+                decoder.feed(event.data)
+    except httpx2.ReadTimeout:
+        if decoder.finish is None:
+            silent = f"it was silent for {client.timeout.read:g} s"
+            raise ModelFailure(silent, "MODEL_TIMEOUT", retry=False) from None
+    except (httpx2.InvalidURL, httpx2.UnsupportedProtocol) as error:
+        raise ModelFailure(f"{endpoint.url} is not a usable URL ({error})", retry=False) from None
+    except httpx2.HTTPError as error:
+        if decoder.finish is None:  # after the finish reason, only the usage can be missing
+            cause = str(error) or type(error).__name__
+            raise ModelFailure(f"the connection to {endpoint.url} failed ({cause})") from None
+    return decoder.result()
+
+
+async def _refusal(response: httpx2.Response) -> ModelFailure:
+    status, body = response.status_code, b""
+    async for block in response.aiter_bytes():
+        if len(body := body + block) > 65_536:
+            break
+    message = f"HTTP {status}: {chat_completions.error_text(body)}"
+    if status in (401, 403):
+        return ModelFailure(message, "UNAUTHORIZED_MODEL_ACCESS", retry=False)
+    if status < 500 and status not in (408, 409, 429):
+        return ModelFailure(message, REJECTED, retry=False)
+    wait_s = None
+    with suppress(KeyError, ValueError):
+        wait_s = float(max(0, int(response.headers["Retry-After"])))
+    return ModelFailure(message, wait_s=wait_s)
