@@ -1,0 +1,93 @@
+"""Where a path really leads, and opening exactly that.
+
+A path is resolved once, when it is judged. It is then opened one name at a time without
+following links, so a link that appears between the two leads nowhere.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from paw.errors import Forbidden
+from paw.home.settings import Settings
+
+PATH_CHARS_MAX = 4096
+
+_NO_LINK = os.O_RDONLY | os.O_NOFOLLOW
+_PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_NOFOLLOW | os.O_DIRECTORY
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def work_folder(settings: Settings) -> str:
+    """The real work folder. The owner may have made it a link to somewhere else."""
+    root = os.path.realpath(settings.folder.files)
+    private = (settings.home.secrets, settings.folder.root)
+    if any(is_inside(os.path.realpath(folder), root) for folder in private):
+        raise Forbidden(f"The work folder {root} holds paw's own files, so it cannot be used.")
+    return root
+
+
+def locate(root: str, given: str) -> str:
+    """The real path that `given` leads to, which must be inside `root`."""
+    if "\0" in given or len(given) > PATH_CHARS_MAX:
+        raise Forbidden("That is not a path.")
+    real = os.path.realpath(os.path.join(root, os.path.expanduser(given)))
+    if not is_inside(real, root):
+        raise Forbidden(f"{given} leads outside the work folder, {root}.")
+    return real
+
+
+@contextmanager
+def folder_at(real: str, *, create: bool = False) -> Iterator[int]:
+    current = os.open("/", _PASS_THROUGH)
+    try:
+        for name in filter(None, real.split("/")):
+            try:
+                inner = os.open(name, _PASS_THROUGH, dir_fd=current)
+            except FileNotFoundError:
+                if not create:
+                    raise
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=current)
+                _sync(current)
+                inner = os.open(name, _PASS_THROUGH, dir_fd=current)
+            os.close(current)
+            current = inner
+        readable = os.open(".", os.O_RDONLY, dir_fd=current)
+    finally:
+        os.close(current)
+    try:
+        yield readable
+    finally:
+        os.close(readable)
+
+
+def file_in(folder: int, name: str) -> BinaryIO:
+    """Open a regular file. Pipes and devices, which could block for ever, are refused."""
+    descriptor = os.open(name, _NO_LINK | os.O_NONBLOCK, dir_fd=folder)
+    if not stat.S_ISREG(mode := os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        if stat.S_ISDIR(mode):
+            raise IsADirectoryError(errno.EISDIR, "Is a directory")
+        raise OSError(errno.EINVAL, "Not a regular file")
+    return open(descriptor, "rb")
+
+
+def file_at(real: str) -> BinaryIO:
+    parent, name = os.path.split(real)
+    with folder_at(parent) as folder:
+        return file_in(folder, name)
+
+
+def _sync(folder: int) -> None:
+    readable = os.open(".", os.O_RDONLY, dir_fd=folder)
+    try:
+        os.fsync(readable)
+    finally:
+        os.close(readable)

@@ -1,0 +1,160 @@
+"""Reading and changing text files."""
+
+import io
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated, BinaryIO
+
+from msgspec import Meta
+
+from paw.disk import replacing
+from paw.governance.effects import Reads, Writes
+from paw.governance.paths import file_at, file_in, folder_at
+from paw.tools.tool import OUTPUT_BYTES_MAX, TRUNCATED, Arguments, Scope, ToolError, tool
+
+EDIT_BYTES_MAX = 32_000_000
+PAGE_BYTES = OUTPUT_BYTES_MAX - 200  # leaves room for the note on how to go on
+
+FilePath = Annotated[str, Meta(min_length=1)]
+LineNumber = Annotated[int, Meta(ge=1)]
+
+
+class Read(Arguments, frozen=True):
+    """Read a text file, or a range of its lines (counted from 1, both ends included)."""
+
+    file_path: FilePath
+    start_line: LineNumber | None = None
+    end_line: LineNumber | None = None
+
+
+class Write(Arguments, frozen=True):
+    """Create a file, or replace all of its content. Missing folders are created."""
+
+    file_path: FilePath
+    content: str
+
+
+class Append(Arguments, frozen=True):
+    """Add text to the end of a file, creating it if needed."""
+
+    file_path: FilePath
+    content: str
+
+
+class Edit(Arguments, frozen=True):
+    """Replace exact text in a file. old_text must occur once, unless replace_all is set."""
+
+    file_path: FilePath
+    old_text: Annotated[str, Meta(min_length=1)]
+    new_text: str
+    replace_all: bool = False
+
+
+@tool(Read, effects=lambda call: [Reads(call.file_path)])
+async def read_file(call: Read, scope: Scope) -> str:
+    first, last = call.start_line or 1, call.end_line
+    if last is not None and last < first:
+        raise ToolError("end_line comes before start_line.")
+
+    def read() -> str:
+        with file_at(scope.real(call.file_path)) as file:
+            _expect_text(file, call.file_path)
+            return _page(io.TextIOWrapper(file, "utf-8-sig", "replace"), first, last)
+
+    return await scope.read(read)
+
+
+@tool(Write, effects=lambda call: [Writes(call.file_path)])
+async def write_file(call: Write, scope: Scope) -> str:
+    def write() -> str:
+        with _rewriting(scope.real(call.file_path)) as (_, new):
+            return f"Wrote {new.write(call.content.encode())} bytes to {call.file_path}."
+
+    return await scope.write(write)
+
+
+@tool(Append, effects=lambda call: [Writes(call.file_path)])
+async def append_file(call: Append, scope: Scope) -> str:
+    def append() -> str:
+        with _rewriting(scope.real(call.file_path)) as (old, new):
+            text = call.content
+            if old is not None:
+                text = _ending_lines_like(_expect_text(old, call.file_path), text)
+                shutil.copyfileobj(old, new)
+            return f"Appended {new.write(text.encode())} bytes to {call.file_path}."
+
+    return await scope.write(append)
+
+
+@tool(Edit, effects=lambda call: [Writes(call.file_path)])
+async def edit_file(call: Edit, scope: Scope) -> str:
+    # The model reads every line ending as \n. Working on bytes keeps the rest of the file as it is.
+    lines = call.old_text.replace("\r\n", "\n").encode().split(b"\n")
+    pattern = re.compile(rb"(?:\r\n?|\n)".join(map(re.escape, lines)))
+
+    def edit() -> str:
+        with _rewriting(scope.real(call.file_path), create=False) as (old, new):
+            assert old is not None
+            text = _ending_lines_like(_expect_text(old, call.file_path), call.new_text).encode()
+            if len(data := old.read(EDIT_BYTES_MAX + 1)) > EDIT_BYTES_MAX:
+                raise ToolError(f"{call.file_path} is over {EDIT_BYTES_MAX:,} bytes.")
+            kept = pattern.split(data)
+            if not (count := len(kept) - 1):
+                raise ToolError(f"old_text is not in {call.file_path}. Read the file again.")
+            if count > 1 and not call.replace_all:
+                raise ToolError(f"old_text occurs {count} times. Quote more, or set replace_all.")
+            if count * len(text) > EDIT_BYTES_MAX:
+                raise ToolError(f"That would add over {EDIT_BYTES_MAX:,} bytes.")
+            new.write(text.join(kept))
+            return f"Replaced {count} occurrence{'s' * (count > 1)} in {call.file_path}."
+
+    return await scope.write(edit)
+
+
+@contextmanager
+def _rewriting(real: str, *, create: bool = True) -> Iterator[tuple[BinaryIO | None, BinaryIO]]:
+    """The file as it is, if it exists, and the one that will take its place."""
+    parent, name = os.path.split(real)
+    with folder_at(parent, create=create) as folder:
+        old = None
+        with suppress(*([FileNotFoundError] if create else [])):
+            old = file_in(folder, name)
+        with old or io.BytesIO():
+            if old is not None and not os.fstat(old.fileno()).st_mode & 0o222:
+                raise ToolError(f"{name} is read-only.")  # a rename would not notice
+            with replacing(folder, name) as new:
+                yield old, new
+
+
+def _expect_text(file: BinaryIO, name: str) -> bytes:
+    head = file.read(8192)
+    file.seek(0)
+    if b"\0" in head:
+        raise ToolError(f"{name} is not UTF-8 text: it is binary, or was saved as UTF-16.")
+    return head
+
+
+def _ending_lines_like(sample: bytes, text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\n", "\r\n") if b"\r\n" in sample else text
+
+
+def _page(file: io.TextIOBase, first: int, last: int | None) -> str:
+    lines: list[str] = []
+    number, room = 1, PAGE_BYTES
+    while (last is None or number <= last) and (line := file.readline(PAGE_BYTES + 1)):
+        if number >= first:
+            data = line.encode()
+            if len(data) > room and lines:
+                return f"{''.join(lines)}{TRUNCATED} Read on with start_line={number}."
+            if len(data) > room:
+                cut = data[:room].decode(errors="ignore")
+                return f"{cut}\n{TRUNCATED} Line {number} is too long to show whole."
+            lines.append(line)
+            room -= len(data)
+        number += line.endswith("\n")
+    if not lines and first > 1:
+        raise ToolError(f"The file ends before line {first}.")
+    return "".join(lines) or "The file is empty."

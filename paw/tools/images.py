@@ -1,0 +1,38 @@
+"""Turning an image file into one that every provider takes, at a size worth its tokens."""
+
+import base64
+import io
+from typing import BinaryIO
+
+from paw.errors import Invalid, TooLarge
+from paw.journal.records import Image
+
+SIDE_MAX = 1568
+PIXELS_MAX = 80_000_000
+PNG_BYTES_MAX = 1_000_000
+FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
+
+
+def prepare(file: BinaryIO) -> Image:
+    """Upright, scaled down and without metadata such as where it was taken."""
+    import PIL.Image  # only when needed: it takes 30 ms and 8 MiB
+    import PIL.ImageOps
+
+    try:
+        with PIL.Image.open(file, formats=FORMATS) as source:
+            if source.width * source.height > PIXELS_MAX:
+                raise PIL.Image.DecompressionBombError
+            kind = "jpeg" if source.format in ("JPEG", "MPO") else "png"
+            source.thumbnail((SIDE_MAX, SIDE_MAX))
+            upright = PIL.ImageOps.exif_transpose(source).convert("RGBA")
+    except PIL.Image.DecompressionBombError:
+        raise TooLarge(f"An image has at most {PIXELS_MAX:,} pixels.") from None
+    except (OSError, ValueError, SyntaxError):
+        raise Invalid(f"That is not a readable image ({', '.join(FORMATS)}).") from None
+    flat, out = PIL.Image.new("RGB", upright.size, "white"), io.BytesIO()
+    flat.paste(upright, mask=upright)
+    flat.save(out, kind, quality=85)
+    if kind == "png" and out.tell() > PNG_BYTES_MAX:
+        kind, out = "jpeg", io.BytesIO()
+        flat.save(out, kind, quality=85)
+    return Image(f"data:image/{kind};base64,{base64.b64encode(out.getvalue()).decode()}")

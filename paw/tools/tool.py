@@ -1,0 +1,120 @@
+"""Declaring a tool: its arguments, its effects and when it is offered."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from typing import Any, Generic, TypedDict, TypeVar, Unpack
+
+import msgspec
+import trio
+from msgspec import Struct
+
+from actors import Ref
+from paw.governance.effects import Effect
+from paw.governance.governor import Grant
+from paw.home.settings import Settings
+from paw.journal.records import File, Image
+from paw.tools.scribe import Rewrite
+
+A = TypeVar("A", bound=Struct)
+T = TypeVar("T")
+
+OUTPUT_BYTES_MAX = 50_000
+TRUNCATED = "<<<TRUNCATED>>>"
+
+
+class ToolError(Exception):
+    """A failure that the model should read about and can act on."""
+
+
+class Arguments(Struct, frozen=True, forbid_unknown_fields=True):
+    """The base of a tool's arguments. The docstring of each describes its tool to the model."""
+
+
+class Output(Struct, frozen=True):
+    text: str
+    images: tuple[Image, ...] = ()  # for the model
+    files: tuple[File, ...] = ()  # for the user
+
+
+class Scope(Struct, frozen=True):
+    """All that a running tool can reach."""
+
+    settings: Settings
+    grant: Grant
+    scribe: Ref[Rewrite]
+
+    def real(self, path: str) -> str:
+        """Where a path leads that the tool declared among its effects."""
+        return self.grant.paths[path]
+
+    async def read(self, work: Callable[[], T]) -> T:
+        """Run blocking work that changes nothing."""
+        return await trio.to_thread.run_sync(work, abandon_on_cancel=True)
+
+    async def write(self, work: Callable[[], str]) -> str:
+        """Run blocking work that changes files, after all other such work."""
+        return await self.scribe.ask(Rewrite, work, within=300)
+
+
+class Gating(TypedDict, total=False):
+    modes: Collection[str]  # any one of them must be active
+    skills: Collection[str]  # any one of them must be enabled
+    features: Collection[str]  # all of them must be on
+    by_default: bool  # whether it is on where the config does not say
+
+
+class Tool(Generic[A]):
+    def __init__(
+        self,
+        run: Callable[[A, Scope], Awaitable[str | Output]],
+        arguments: type[A],
+        effects: Callable[[A], Iterable[Effect]],
+        gating: Gating,
+    ) -> None:
+        self.name, self.run, self.effects, self._gating = run.__name__, run, effects, gating
+        self._arguments = arguments
+        self.schema: Mapping[str, Any] = {
+            "type": "function",
+            "function": {
+                "name": self.name,
+                "description": " ".join((inspect.getdoc(arguments) or "").split()),
+                "parameters": _parameters(arguments),
+            },
+        }
+
+    def parse(self, text: str) -> A:
+        """Models write "5" for 5, and null or nothing for what they leave out."""
+        try:
+            given = msgspec.json.decode(text.strip() or "{}", type=dict[str, Any])
+            given = {name: value for name, value in given.items() if value is not None}
+            return msgspec.convert(given, self._arguments, strict=False)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ToolError(f"The arguments of {self.name} are not valid: {error}") from None
+
+    def is_offered(self, settings: Settings, modes: set[str], skills: set[str]) -> bool:
+        needs = self._gating
+        return (
+            settings.agent.tools.get(self.name, needs.get("by_default", True))
+            and not (needs.get("modes") and modes.isdisjoint(needs["modes"]))
+            and not (needs.get("skills") and skills.isdisjoint(needs["skills"]))
+            and all(feature in settings.agent.features for feature in needs.get("features", ()))
+        )
+
+
+def tool(
+    arguments: type[A], *, effects: Callable[[A], Iterable[Effect]], **gating: Unpack[Gating]
+) -> Callable[[Callable[[A, Scope], Awaitable[str | Output]]], Tool[A]]:
+    """Make a tool of a function, and name it after the function."""
+    return lambda run: Tool(run, arguments, effects, gating)
+
+
+def _parameters(arguments: type[Struct]) -> dict[str, Any]:
+    """A flat schema without nulls: it is shorter, and every provider takes it."""
+    schema = msgspec.json.schema(arguments)["$defs"][arguments.__name__]
+    for field in schema["properties"].values():
+        for option in field.pop("anyOf", ()):
+            if option["type"] != "null":
+                field.update(option)
+        if field.get("default") is None:
+            field.pop("default", None)
+    return {key: schema[key] for key in ("type", "properties", "required") if key in schema}
