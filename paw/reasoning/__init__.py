@@ -1,0 +1,1 @@
+"""AgentScope decides what a turn does next, and never acts. Only this package imports it."""

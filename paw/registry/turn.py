@@ -1,0 +1,49 @@
+"""A turn as hooks, commands and prompt parts see it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+from paw.context.transcript import Entry
+from paw.home.settings import Settings
+from paw.journal.records import Chat, Closed, Said
+
+
+class Standing(Struct, frozen=True):
+    """How the chat stood when a command was given."""
+
+    running: bool
+    waiting: int
+    tokens: int
+    entries: Sequence[Entry]
+    commands: Mapping[str, str]  # each one's summary
+
+
+class Turn(Struct):
+    """Owned by the turn's task. Hooks may change the fields below `first_run`."""
+
+    settings: Settings
+    chat: Chat
+    sender: str
+    audience: str
+    message: Said
+    standing: Standing | None  # only if the message is a command
+    resumed: bool  # after a restart, when the hooks run again
+    first_run: bool  # the agent has never finished a turn
+    model: str | None = None  # None for the agent's own
+    modes: set[str] = set()
+    skills: set[str] = set()
+    tools: tuple[str, ...] = ()  # those on offer, once the agent is built
+    notices: list[str] = []  # told to the model before its next step, and kept in the journal
+    reply: str = ""  # the model's latest text
+    outcome: Closed | None = None
+
+
+class Answer(Struct, frozen=True):
+    """What paw says in the model's place, and what the chat does then."""
+
+    text: str
+    forget: bool = False  # the model starts from an empty context
+    model: str | UnsetType | None = UNSET
+    then: Literal["stop", "restart"] | None = None  # for immediate commands

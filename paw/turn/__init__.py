@@ -1,0 +1,1 @@
+"""One turn: from a message, through hooks, the model and tools, to an outcome."""

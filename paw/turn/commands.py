@@ -1,0 +1,94 @@
+"""The built-in slash commands."""
+
+from paw import __version__
+from paw.context.transcript import text_in
+from paw.errors import Invalid
+from paw.journal.records import Replied, Returned
+from paw.models.choice import choose, provider_names
+from paw.registry import Command, Feature
+from paw.registry.turn import Answer, Standing, Turn
+
+HISTORY_LINES = 30
+ROLES: dict[type, str] = {Replied: "assistant", Returned: "tool"}
+
+
+def new(turn: Turn, _: str) -> Answer:
+    return Answer("Starting afresh. The history is kept.", forget=True, model=None)
+
+
+def clear(turn: Turn, _: str) -> Answer:
+    return Answer("The model's context is empty. The history is kept.", forget=True)
+
+
+def stop(turn: Turn, _: str) -> Answer:
+    return Answer("Stopped." if _standing(turn).running else "Nothing is running.", then="stop")
+
+
+def restart(turn: Turn, _: str) -> Answer:
+    return Answer("Restarting this agent. Running turns go on afterwards.", then="restart")
+
+
+def status(turn: Turn, _: str) -> Answer:
+    standing, problems = _standing(turn), list(turn.settings.problems)
+    lines = [f"paw {__version__}, agent {turn.settings.folder.id}"]
+    try:
+        model = choose(turn.settings, turn.model)
+        lines += [
+            f"Model: {model.name}",
+            f"Context: {standing.tokens:,} of {model.window:,} tokens",
+        ]
+    except Invalid as error:
+        problems.append(str(error))
+    lines.append(f"Turn: {'running' if standing.running else 'none'}, {standing.waiting} waiting")
+    return Answer("\n".join(f"- {line}" for line in lines + [f"Problem: {p}" for p in problems]))
+
+
+def model(turn: Turn, argument: str) -> Answer:
+    default = turn.settings.default_model or "none"
+    if argument.lower() in ("", "list", "info"):
+        return Answer(
+            f"This chat uses {turn.chat.model or default}. Providers: "
+            f"{', '.join(provider_names(turn.settings))}.\n"
+            "Change it with `/model provider:model`, or go back with `/model reset`."
+        )
+    if argument.lower() == "reset":
+        return Answer(f"This chat uses the agent's model again: {default}.", model=None)
+    try:
+        name = choose(turn.settings, argument).name
+    except Invalid as error:
+        return Answer(f"The model is unchanged. {error}")
+    return Answer(f"This chat now uses {name}.", model=name)
+
+
+def history(turn: Turn, _: str) -> Answer:
+    standing = _standing(turn)
+    lines = [f"The model sees {len(standing.entries)} messages, about {standing.tokens:,} tokens."]
+    for entry in standing.entries[-HISTORY_LINES:]:
+        role = ROLES.get(type(entry.content), "user")
+        text = " ".join(text_in(entry.content)[:400].partition("\n[Sent ")[0].split())
+        lines.append(f"- {role}: {text[:100]}{'…' * (len(text) > 100)}")
+    return Answer("\n".join(lines))
+
+
+def help_(turn: Turn, _: str) -> Answer:
+    commands = sorted(_standing(turn).commands.items())
+    return Answer("\n".join(f"- /{name}: {summary}" for name, summary in commands))
+
+
+def _standing(turn: Turn) -> Standing:
+    assert turn.standing is not None
+    return turn.standing
+
+
+FEATURE = Feature(
+    commands=(
+        Command("new", "start afresh, with an empty context and the agent's own model", new),
+        Command("clear", "empty the model's context", clear),
+        Command("model", "show or change this chat's model", model),
+        Command("stop", "stop the running turn", stop, immediate=True),
+        Command("status", "show the model, the context and any problem", status, immediate=True),
+        Command("restart", "restart this agent", restart, immediate=True),
+        Command("history", "show what the model sees of this chat", history, immediate=True),
+        Command("help", "list the commands", help_, immediate=True),
+    )
+)

@@ -1,0 +1,141 @@
+"""The course of a turn: eight phases of hooks around command dispatch and the agent."""
+
+import logging
+from collections.abc import Sequence
+
+import trio
+from msgspec import UNSET, Struct
+
+from paw.errors import Invalid
+from paw.journal.records import Answered, Call, Closed, Epoch, Event, ModelChosen
+from paw.models.choice import choose
+from paw.models.exchange import ModelFailure
+from paw.reasoning import port
+from paw.registry.hooks import Flow, Phase
+from paw.registry.turn import Answer, Turn
+from paw.turn.calls import Calls
+from paw.turn.services import Services, Session
+from paw.turn.steps import Steps
+
+log = logging.getLogger(__name__)
+
+FINALLY_S = 5
+
+
+class Progress(Struct, frozen=True):
+    """Where the journal says that the turn stands."""
+
+    number: int
+    steps: int
+    unanswered: Sequence[Call]  # calls that are safe to run
+
+
+class ShortCircuit(Exception):
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+
+
+class Run:
+    def __init__(self, turn: Turn, progress: Progress, services: Services, session: Session):
+        self._turn, self._progress = turn, progress
+        self._services, self._session = services, session
+        self._unwritten: list[Event] = []
+        self._skip_agent = False
+
+    async def turn(self) -> None:
+        """Writes the outcome, unless it is cancelled or crashes: then the session does."""
+        try:
+            await self._conclude()
+        except Exception as error:
+            self._turn.outcome = outcome_of(error)
+            await self._notify(Phase.ON_ERROR)
+            if not isinstance(error, ModelFailure | Invalid):
+                raise
+            await self._session.write([*self._unwritten, self._turn.outcome])
+        finally:
+            if self._services.registry.hooks[Phase.FINALLY]:
+                with trio.move_on_after(FINALLY_S, shield=True):
+                    await self._notify(Phase.FINALLY)
+
+    async def _conclude(self) -> None:
+        try:
+            outcome = await self._respond()
+        except ShortCircuit as short:
+            self._turn.outcome = Closed()
+            await self._session.write(events_of(short.answer, self._progress.number))
+        else:
+            self._turn.outcome = outcome
+            await self._session.write([*self._unwritten, outcome])
+            await self._notify(Phase.POST_RESPONSE)
+
+    async def _respond(self) -> Closed:
+        turn, registry = self._turn, self._services.registry
+        await self._phase(Phase.PRE_DISPATCH)
+        if turn.message.command and (found := registry.command_in(turn.message.text)):
+            raise ShortCircuit(found[0].run(turn, found[1]))
+        await self._phase(Phase.POST_DISPATCH)
+        await self._phase(Phase.PRE_AGENT_BUILD)
+        built = None if self._skip_agent else self._build()
+        await self._phase(Phase.POST_AGENT_BUILD)
+        await self._phase(Phase.PRE_EXECUTE)
+        if built is None or self._skip_agent:
+            return Closed("completed", "SKIPPED", "No answer was needed.")
+        reason, steps = built
+        if self._progress.unanswered:
+            await steps.act(self._progress.unanswered)
+        await reason(steps)
+        return steps.outcome
+
+    def _build(self) -> tuple[port.Reason, Steps]:
+        turn, registry = self._turn, self._services.registry
+        model = choose(turn.settings, turn.model)
+        tools = {
+            name: tool
+            for name, tool in registry.tools.items()
+            if model.calls_tools and tool.is_offered(turn.settings, turn.modes, turn.skills)
+        }
+        turn.tools = tuple(tools)
+        brief = port.Brief(
+            name=self._services.agent,
+            system="\n\n".join(filter(None, (p.render(turn) for p in registry.prompt_parts))),
+            question=turn.message.text,
+            tools=tuple(tool.schema for tool in tools.values()),
+            steps_done=self._progress.steps,
+            steps_max=turn.settings.agent.max_iterations,
+            middlewares=[make(turn) for make in registry.agent_middlewares],
+        )
+        calls = Calls(turn, tools, self._services, self._session)
+        steps = Steps(turn, model, calls, self._services, self._session, self._unwritten)
+        return port.build(brief), steps
+
+    async def _phase(self, phase: Phase) -> None:
+        for hook in self._services.registry.hooks[phase]:
+            result = await hook.run(self._turn)
+            if isinstance(result, Answer):
+                raise ShortCircuit(result)
+            self._skip_agent |= result is Flow.SKIP_AGENT
+
+    async def _notify(self, phase: Phase) -> None:
+        """The outcome is settled by now, so these hooks can neither change nor fail it."""
+        for hook in self._services.registry.hooks[phase]:
+            try:
+                await hook.run(self._turn)
+            except Exception:
+                log.exception("The hook %s failed", hook.name)
+
+
+def events_of(answer: Answer, turn: int) -> list[Event]:
+    events: list[Event] = [Answered(answer.text)]
+    if answer.forget:
+        events.append(Epoch(since=turn))
+    if answer.model is not UNSET:
+        events.append(ModelChosen(answer.model))
+    return [*events, Closed()]
+
+
+def outcome_of(error: Exception) -> Closed:
+    if isinstance(error, ModelFailure):
+        return Closed("failed", error.code, str(error))
+    if isinstance(error, Invalid):
+        return Closed("failed", "MODEL_NOT_CONFIGURED", str(error))
+    return Closed("failed", "INTERNAL_ERROR", f"paw failed ({type(error).__name__}); see its log.")
