@@ -1,0 +1,211 @@
+"""A chat's state in memory. It changes only after the journal has taken the change."""
+
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from actors import Feed
+from paw.context.transcript import Transcript
+from paw.journal import chats
+from paw.journal.actor import Journal
+from paw.journal.records import (
+    Call,
+    Chat,
+    ChatKey,
+    Closed,
+    Epoch,
+    Event,
+    ModelChosen,
+    Piece,
+    Record,
+    Replied,
+    Resumed,
+    Returned,
+    Said,
+    Started,
+    Waiting,
+)
+from paw.sessions.frames import Framed
+from paw.sessions.narrator import Narrator
+
+NAME_CHARS = 60
+
+
+class OpenTurn:
+    """A turn that has no outcome yet."""
+
+    def __init__(self, chat: Chat, opening: Record) -> None:
+        assert isinstance(opening.event, Said)
+        self.opening, self.said = opening, opening.event
+        self.records = [opening]
+        self.narrator = Narrator(chat, opening)
+        self.steps = self.resumes = 0
+        self.after_results = False  # the one point at which another message may join
+        self.unanswered: dict[str, Call] = {}
+        self.started: set[str] = set()
+        self.draft: list[Piece] = []  # streamed, and in no record yet
+        self.draft_saved = 0
+
+    def apply(self, record: Record) -> None:
+        self.records.append(record)
+        self.narrator.apply(record)
+        match event := record.event:
+            case Replied():
+                self.draft, self.draft_saved = [], 0
+                if event.status == "whole":
+                    self.steps += 1
+                    self.unanswered, self.started = {call.id: call for call in event.calls}, set()
+                    self.after_results = bool(event.calls)
+            case Started(call):
+                self.started.add(call)
+            case Returned(call):
+                del self.unanswered[call]
+            case Resumed():
+                self.resumes += 1
+
+    def stream(self, piece: Piece) -> None:
+        self.draft.append(piece)
+        self.narrator.stream(piece)
+
+    def with_draft(self, replied: Replied) -> Replied:
+        """Note how a step was streamed. For one that is not whole, the draft is all there is."""
+        pieces = tuple(len(p.text) * (-1 if p.reasoning else 1) for p in self.draft)
+        if replied.status == "whole":
+            return replace(replied, pieces=pieces)
+        text = "".join(p.text for p in self.draft if not p.reasoning)
+        reasoning = "".join(p.text for p in self.draft if p.reasoning) or None
+        return replace(replied, text=text, reasoning=reasoning, pieces=pieces)
+
+
+class ChatLog:
+    def __init__(self, journal: Journal, key: ChatKey, loaded: chats.Loaded) -> None:
+        self._journal, now = journal, time.time()
+        self.stored = loaded.chat is not None
+        self.chat = loaded.chat or Chat(
+            str(uuid.uuid4()), key.channel, key.user_id, key.session_id, now, now
+        )
+        self.first_run = loaded.first_run
+        self.waiting = list(loaded.waiting)
+        self.transcript = Transcript()
+        self.turn: OpenTurn | None = None
+        closed = {record.turn for record in loaded.records if isinstance(record.event, Closed)}
+        for record in loaded.records:
+            if record.turn in closed:
+                self.transcript.apply(record)
+            else:
+                self._apply(record)
+        if self.turn is not None:
+            for piece in loaded.draft:
+                self.turn.stream(piece)
+            self.turn.draft_saved = len(loaded.draft)
+
+    async def edit(self, fields: Mapping[str, Any]) -> None:
+        await self._commit(replace(self.chat, **fields))
+
+    async def queue(self, message: Waiting) -> None:
+        await self._commit(replace(self.chat, busy=True), accepted=message)
+        self.waiting.append(message)
+
+    async def open(self, message: Waiting) -> OpenTurn:
+        """Begin a turn with a message that is new, or was waiting."""
+        said, chat = message.said, replace(self.chat, busy=True)
+        if not (chat.name or said.command):
+            chat = replace(chat, name=" ".join(said.text[:400].split())[:NAME_CHARS])
+        await self._append(chat, chat.head + 1, message, [said], [message])
+        assert self.turn is not None
+        return self.turn
+
+    async def write(self, events: Sequence[Event], joining: Sequence[Waiting] = ()) -> None:
+        """Add to the open turn. Waiting messages that are `joining` it go ahead of its outcome."""
+        turn, chat = self.turn, self.chat
+        assert turn is not None
+        added = [turn.with_draft(e) if isinstance(e, Replied) else e for e in events]
+        if added and isinstance(added[-1], Closed):
+            added[-1:-1] = [message.said for message in joining]
+            chat = replace(chat, busy=len(self.waiting) > len(joining))
+            if not turn.said.command and added[-1] == Closed():
+                chat = replace(chat, last_finished_at=time.time())
+        else:
+            added += [message.said for message in joining]
+        await self._append(chat, turn.opening.turn, turn.opening, added, joining)
+
+    async def aside(self, message: Waiting, events: Sequence[Event]) -> Feed[Framed]:
+        """A whole turn in one commit, beside any that is open."""
+        records = self._records(self.chat.head + 1, message, [message.said, *events])
+        await self._commit(self.chat, records)
+        return Narrator.replaying(self.chat, records).feed
+
+    async def save_draft(self) -> None:
+        turn = self.turn
+        assert turn is not None
+        await self._journal.run(chats.save_draft, self.chat.id, turn.draft[turn.draft_saved :])
+        turn.draft_saved = len(turn.draft)
+
+    def drop_watchers(self) -> None:
+        """End the open turn's streams. Whoever follows it again gets it from the start."""
+        if (turn := self.turn) is not None:
+            turn.narrator.feed.close()
+            turn.narrator = Narrator.replaying(self.chat, turn.records, turn.draft)
+
+    async def _append(
+        self,
+        chat: Chat,
+        turn: int,
+        origin: Waiting | Record,
+        events: Sequence[Event],
+        taken: Sequence[Waiting],
+    ) -> None:
+        records = self._records(turn, origin, events, {m.said.id: m.at for m in taken})
+        ids = [message.said.id for message in taken if message in self.waiting]
+        await self._commit(chat, records, taken=ids)
+        self.waiting = [message for message in self.waiting if message.said.id not in ids]
+        for record in records:
+            self._apply(record)
+
+    def _records(
+        self,
+        turn: int,
+        origin: Waiting | Record,
+        events: Sequence[Event],
+        sent_at: Mapping[str, float] | None = None,
+    ) -> list[Record]:
+        now, records = time.time(), []
+        for seq, event in enumerate(events, self.chat.head + 1):
+            at = sent_at[event.id] if sent_at and isinstance(event, Said) else now
+            records.append(Record(seq, seq - 1, turn, origin.sender, origin.audience, at, event))
+        return records
+
+    async def _commit(
+        self,
+        chat: Chat,
+        records: Sequence[Record] = (),
+        *,
+        accepted: Waiting | None = None,
+        taken: Sequence[str] = (),
+    ) -> None:
+        chat = replace(chat, updated_at=time.time(), head=chat.head + len(records))
+        draft_done = False
+        for record in records:
+            match record.event:
+                case Epoch(since):
+                    chat = replace(chat, since=since)
+                case ModelChosen(model):
+                    chat = replace(chat, model=model)
+                case Replied():
+                    draft_done = bool(self.turn and self.turn.draft_saved)
+        change = chats.Change(chat, records, accepted, taken, draft_done)
+        await self._journal.run(chats.commit, change)
+        self.chat, self.stored = chat, True
+        self.first_run &= chat.last_finished_at is None
+
+    def _apply(self, record: Record) -> None:
+        self.transcript.apply(record)
+        if self.turn is None:
+            self.turn = OpenTurn(self.chat, record)
+            return
+        self.turn.apply(record)
+        if isinstance(record.event, Closed):
+            self.turn = None

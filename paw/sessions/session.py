@@ -1,0 +1,333 @@
+"""The actor of one chat. It records everything, and runs each turn as a child.
+
+A message is on disk before it is acknowledged, and connections only watch. So the session can
+end at any instant, and the next incarnation goes on from the journal.
+"""
+
+import itertools
+import time
+import uuid
+from contextlib import suppress
+from typing import Any, assert_never
+
+import trio
+from msgspec import Struct
+from msgspec.structs import replace
+
+from actors import Actor, Ended, Feed, Reply, Task
+from paw.context.transcript import Window
+from paw.errors import Conflict, Forbidden, NotFound, PawError, StorageError, TooMany
+from paw.home.settings import GetSettings, Settings
+from paw.journal import chats
+from paw.journal.records import Chat, ChatKey, Closed, Piece, Record, Said, Waiting, text_of
+from paw.models.choice import Model
+from paw.registry.turn import Standing, Turn
+from paw.sessions import endings
+from paw.sessions.frames import Framed
+from paw.sessions.log import ChatLog, OpenTurn
+from paw.sessions.messages import (
+    Accepted,
+    Delete,
+    Edit,
+    GetWindow,
+    Link,
+    Say,
+    SessionMail,
+    Stop,
+    Streamed,
+    Submission,
+    Wake,
+    Watch,
+    Write,
+)
+from paw.sessions.narrator import Narrator
+from paw.tools.clock import local_time
+from paw.turn.run import Progress, Run, events_of, outcome_of
+from paw.turn.services import Services
+
+WAITING_MAX = 1000
+DRAFT_SAVE_S = 1
+STORAGE_RETRY_S = 15
+
+
+class Running(Struct):
+    task: Task[None]
+    link: Link
+    draft_saved_at: float
+
+
+async def session(me: Actor[SessionMail], key: ChatKey, services: Services) -> None:
+    try:
+        loaded = await services.journal.run(chats.load, key)
+    except PawError as error:  # tell whoever woke us, and sleep again
+        await _refuse_all(me, error)
+        return
+    chat = Session(me, services, ChatLog(services.journal, key, loaded))
+    try:
+        await chat.advance()
+        async for message in me:
+            await chat.handle(message)
+    finally:
+        chat.log.drop_watchers()
+
+
+async def _refuse_all(me: Actor[SessionMail], error: PawError) -> None:
+    with trio.move_on_after(1):
+        async for message in me:
+            if not isinstance(message, Wake | Streamed | Ended):
+                message.reply.fail(error)
+
+
+class Session:
+    def __init__(self, me: Actor[SessionMail], services: Services, log: ChatLog) -> None:
+        self._me, self._services, self.log = me, services, log
+        self._running: Running | None = None
+        self._ending: Closed | None = None  # the open turn's outcome, until it is on disk
+        self._stalled: StorageError | None = None
+        self._retry: Task[None] | None = None
+        self._watchers: list[tuple[str, Reply[Feed[Framed] | None]]] = []
+
+    async def handle(self, message: SessionMail) -> None:
+        if isinstance(message, Write | GetWindow | Streamed):
+            await self._serve_turn(message)
+            return
+        try:
+            match message:
+                case Say(accepted, submission):
+                    accepted.send(await self._accept(submission))
+                case Watch(watcher, what):
+                    await self._watch(watcher, what)
+                case Stop(stopped):
+                    stopped.send(await self._stop())
+                case Edit(edited, chat_id, fields):
+                    edited.send(await self._edit(chat_id, dict(fields)))
+                case Delete(deleted):
+                    await self._delete()
+                    deleted.send(None)
+                case Ended(task):
+                    await self._ended(task)
+                case Wake():
+                    pass
+                case _:
+                    assert_never(message)
+        except PawError as error:
+            if not isinstance(message, Ended | Wake):
+                message.reply.fail(error)
+        await self.advance()
+
+    async def advance(self) -> None:
+        """Close, resume or begin a turn, until one runs or nothing is left to do."""
+        log = self.log
+        try:
+            while self._running is None and (log.turn or log.waiting):
+                if self._ending is not None:
+                    await self._close(self._ending, live=False)
+                    continue
+                if not (settings := await self._settings()).agent.enabled:
+                    break
+                if log.turn is None:
+                    await log.open(log.waiting[0])
+                else:
+                    await log.write(endings.resuming(log.turn))
+                if log.turn is not None:
+                    self._start(log.turn, settings)
+        except StorageError as error:
+            await self._stall(error)
+        self._answer_watchers()
+
+    # Requests from outside
+
+    async def _accept(self, submission: Submission) -> Accepted:
+        log, settings = self.log, await self._settings()
+        if submission.key and (earlier := await self._seen_before(submission.key, submission)):
+            return earlier
+        found = self._services.registry.command_in(text_of(submission.parts))
+        said = Said(
+            submission.key or uuid.uuid4().hex,
+            submission.parts,
+            local_time(settings.zone),
+            found is not None,
+            submission.model,
+            submission.before,
+        )
+        message = Waiting(submission.sender, submission.audience, time.time(), said)
+        if submission.archived and not log.stored:
+            log.chat = replace(log.chat, archived_at=message.at)
+        if found is not None and found[0].immediate:
+            answer = found[0].run(self._turn_of(message, said, settings), found[1])
+            if answer.then == "stop":
+                await self._stop()
+            feed = await log.aside(message, events_of(answer, log.chat.head + 1))
+            if answer.then == "restart":
+                self._services.restart()
+            return Accepted(log.chat.id, said.id, feed)
+        if not settings.agent.enabled:
+            raise Forbidden(f"The agent {self._services.agent!r} is disabled.")
+        if len(log.waiting) >= WAITING_MAX:
+            raise TooMany(f"This chat has {WAITING_MAX:,} messages waiting already.")
+        if self._running or log.turn or log.waiting:
+            await log.queue(message)
+            return Accepted(log.chat.id, said.id, None)
+        self._start(turn := await log.open(message), settings)
+        return Accepted(log.chat.id, said.id, turn.narrator.feed)
+
+    async def _seen_before(self, key: str, submission: Submission) -> Accepted | None:
+        said = next((m.said for m in self.log.waiting if m.said.id == key), None)
+        if said is None and (record := await self._find(key)) and isinstance(record.event, Said):
+            said = record.event
+        if said is not None and said.parts != submission.parts:
+            raise Conflict("This idempotency key was used for another message.")
+        return None if said is None else Accepted(self.log.chat.id, key, None)
+
+    async def _watch(self, watcher: Reply[Feed[Framed] | None], what: int | str | None) -> None:
+        log = self.log
+        if what is None and log.turn is None and log.waiting:
+            what = log.waiting[0].said.id
+        if isinstance(what, str):
+            if any(message.said.id == what for message in log.waiting):
+                self._watchers = [pair for pair in self._watchers if pair[1].wanted]
+                self._watchers.append((what, watcher))
+                return
+            record = await self._find(what)
+            what = record.turn if record else 0
+        if log.turn is not None and what in (None, log.turn.opening.turn):
+            if self._stalled is not None:
+                raise self._stalled
+            watcher.send(log.turn.narrator.feed)
+            return
+        records = await self._services.journal.run(chats.turn, log.chat.id, what or 0)
+        watcher.send(Narrator.replaying(log.chat, records).feed if records else None)
+
+    async def _stop(self) -> bool:
+        if self.log.turn is None:
+            return False
+        live, self._ending = await self._cancel(), endings.STOPPED
+        await self._close(endings.STOPPED, live=live)
+        return True
+
+    async def _edit(self, chat_id: str | None, fields: dict[str, Any]) -> Chat:
+        if chat_id is None and self.log.stored:
+            raise Conflict(f"There is a chat {self.log.chat.key} already.")
+        if chat_id not in (None, self.log.chat.id):
+            raise NotFound("This chat has been deleted.")
+        await self.log.edit(fields)
+        return self.log.chat
+
+    async def _delete(self) -> None:
+        await self._cancel()
+        journal, chat = self._services.journal, self.log.chat
+        try:
+            await journal.erase(chats.delete, chat.id)
+        finally:
+            self.log.drop_watchers()
+            self.log = ChatLog(journal, chat.key, await journal.run(chats.load, chat.key))
+            self._ending = self._stalled = None
+            for _, watcher in self._watchers:
+                watcher.send(None)
+            self._watchers = []
+
+    # The turn
+
+    def _start(self, turn: OpenTurn, settings: Settings) -> None:
+        link, self._stalled = Link(self._me.ref), None
+        progress = Progress(turn.opening.turn, turn.steps, tuple(turn.unanswered.values()))
+        info = self._turn_of(turn.opening, turn.said, settings, resumed=turn.resumes > 0)
+        task = self._me.spawn(Run(info, progress, self._services, link).turn)
+        self._running = Running(task, link, trio.current_time())
+
+    def _turn_of(
+        self, origin: Waiting | Record, said: Said, settings: Settings, *, resumed: bool = False
+    ) -> Turn:
+        log, standing = self.log, None
+        if said.command:
+            commands = {c.name: c.summary for c in self._services.registry.commands.values()}
+            seen = log.transcript
+            running = log.turn is not None
+            standing = Standing(running, len(log.waiting), seen.tokens, (*seen.entries,), commands)
+        who, model = (origin.sender, origin.audience), said.model or log.chat.model
+        return Turn(settings, log.chat, *who, said, standing, resumed, log.first_run, model)
+
+    async def _serve_turn(self, message: Write | GetWindow | Streamed) -> None:
+        if self._running is None or message.link is not self._running.link or not self.log.turn:
+            return  # from a run that has been cancelled
+        try:
+            match message:
+                case Streamed(_, piece):
+                    await self._stream(self._running, self.log.turn, piece)
+                case Write(written, _, events):
+                    await self.log.write(events)
+                    written.send(None)
+                case GetWindow(asker, _, model):
+                    asker.send(await self._window(self.log.turn, model))
+        except StorageError as error:
+            await self._stall(error)
+
+    async def _stream(self, running: Running, turn: OpenTurn, piece: Piece) -> None:
+        turn.stream(piece)
+        if trio.current_time() - running.draft_saved_at >= DRAFT_SAVE_S:
+            running.draft_saved_at = trio.current_time()
+            with suppress(StorageError):  # the whole step will say so
+                await self.log.save_draft()
+
+    async def _window(self, turn: OpenTurn, model: Model) -> Window:
+        if turn.after_results and (joining := self._joining(turn)):
+            await self.log.write([], joining)
+            self._answer_watchers(turn)
+        return self.log.transcript.window(model.name, model.window, turn.opening.turn)
+
+    def _joining(self, turn: OpenTurn) -> list[Waiting]:
+        """The same sender's waiting messages, up to one that needs a turn of its own."""
+
+        def fits(message: Waiting) -> bool:
+            return not message.said.command and message.said.model in (None, turn.said.model)
+
+        own = (turn.opening.sender, turn.opening.audience)
+        theirs = (m for m in self.log.waiting if (m.sender, m.audience) == own)
+        return list(itertools.takewhile(fits, theirs))
+
+    async def _ended(self, task: Task[Any]) -> None:
+        if task is self._retry:
+            self._retry = None
+        elif self._running is not None and task is self._running.task:
+            self._running = None
+            if self.log.turn is not None:
+                self._ending = outcome_of(task.error or RuntimeError())
+                await self._close(self._ending, live=True)
+
+    async def _cancel(self) -> bool:
+        running, self._running = self._running, None
+        if running is not None:
+            running.task.cancel()
+            await running.task.wait()
+        return running is not None
+
+    async def _close(self, outcome: Closed, *, live: bool) -> None:
+        """A stop also takes the sender's waiting messages: they are kept, and start nothing."""
+        turn = self.log.turn
+        assert turn is not None
+        joining = self._joining(turn) if outcome is endings.STOPPED else []
+        await self.log.write(endings.closing(turn, outcome, live=live), joining)
+        self._ending = self._stalled = None
+        self._answer_watchers(turn)
+
+    async def _stall(self, error: StorageError) -> None:
+        """Nothing can be recorded, so nothing may run. Try again once there may be room."""
+        await self._cancel()
+        self._stalled = error
+        self.log.drop_watchers()
+        self._retry = self._retry or self._me.spawn(trio.sleep, STORAGE_RETRY_S, name="retry")
+
+    def _answer_watchers(self, turn: OpenTurn | None = None) -> None:
+        """Give a turn's frames to those who wait on a message that it has taken."""
+        if self._watchers and (turn := turn or self.log.turn):
+            waiting = {message.said.id for message in self.log.waiting}
+            for message_id, watcher in self._watchers:
+                if message_id not in waiting:
+                    watcher.send(turn.narrator.feed)
+            self._watchers = [pair for pair in self._watchers if pair[0] in waiting]
+
+    async def _find(self, message_id: str) -> Record | None:
+        return await self._services.journal.run(chats.message, self.log.chat.id, message_id)
+
+    async def _settings(self) -> Settings:
+        return await self._services.settings.ask(GetSettings, self._services.agent, within=30)

@@ -1,0 +1,1 @@
+"""Agents at run time: the tree of each, and the operations that every interface shares."""

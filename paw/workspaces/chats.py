@@ -1,0 +1,89 @@
+"""What can be done with one agent's chats."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import trio
+from msgspec import Struct
+
+from actors import Ref
+from paw.errors import Invalid
+from paw.home.settings import Settings
+from paw.journal import chats as queries
+from paw.journal.records import Chat, ChatKey, Record, Waiting
+from paw.models.choice import choose
+from paw.sessions import history
+from paw.sessions.follow import Follower
+from paw.sessions.frames import Message, Position
+from paw.sessions.messages import Accepted, Delete, Edit, Say, SessionMail, Stop, Submission
+from paw.workspaces.workspace import Workspace
+
+DEADLINE_S = 120
+KEY_CHARS_MAX = 256
+
+
+class Page(Struct, frozen=True):
+    chat: Chat
+    messages: list[Message]
+    before: int | None  # asks for the turns before these, if there are any
+
+
+class Chats:
+    def __init__(self, workspace: Workspace, settings: Settings) -> None:
+        self._workspace, self._journal, self.settings = workspace, workspace.journal, settings
+
+    async def say(self, key: ChatKey, submission: Submission) -> tuple[Accepted, Follower]:
+        """Returns once the message is on disk, with a follower of the turn that answers it."""
+        session = self._session(key)
+        accepted = await session.ask(Say, submission, within=DEADLINE_S)
+        return accepted, Follower(session, accepted.message_id, feed=accepted.feed)
+
+    def follow(self, key: ChatKey, after: Position | None) -> Follower:
+        """The turn that `after` belongs to, from there on. Without it, the running turn."""
+        return Follower(self._session(key), after and after.turn, after=after, mark_replay=True)
+
+    async def stop(self, id_or_session: str) -> bool:
+        busy = await self._journal.run(queries.busy, id_or_session)
+        stops = [await self._session(chat.key).ask(Stop, within=DEADLINE_S) for chat in busy]
+        return any(stops)
+
+    async def search(
+        self, user_id: str | None = None, channel: str | None = None, archived: bool | None = None
+    ) -> list[Chat]:
+        return await self._journal.run(queries.search, user_id, channel, archived)
+
+    async def get(self, chat_id: str) -> Chat:
+        return await self._journal.run(queries.get, chat_id)
+
+    async def page(self, chat_id: str, before: int | None = None, turns: int = 1000) -> Page:
+        def read(db: Any) -> tuple[Chat, list[Record], bool, Sequence[Waiting]]:
+            chat = queries.get(db, chat_id)
+            records, more = queries.page(db, chat_id, before or chat.head + 1, turns)
+            return chat, records, more, () if before else queries.waiting(db, chat_id)
+
+        chat, records, more, waiting = await self._journal.run(read)
+        messages = await trio.to_thread.run_sync(history.messages, chat, records, waiting)
+        return Page(chat, messages, records[0].turn if more else None)
+
+    async def create(self, key: ChatKey, fields: Mapping[str, Any]) -> Chat:
+        return await self._session(key).ask(Edit, None, fields, within=DEADLINE_S)
+
+    async def edit(self, chat_id: str, fields: Mapping[str, Any]) -> Chat:
+        session = self._session((await self.get(chat_id)).key)
+        return await session.ask(Edit, chat_id, fields, within=DEADLINE_S)
+
+    async def archive(self, chat_id: str, archived: bool) -> Chat:
+        return await self.edit(chat_id, {"archived_at": time.time() if archived else None})
+
+    async def set_model(self, chat_id: str, name: str | None) -> Chat:
+        return await self.edit(chat_id, {"model": name and choose(self.settings, name).name})
+
+    async def delete(self, chat_id: str) -> None:
+        await self._session((await self.get(chat_id)).key).ask(Delete, within=DEADLINE_S)
+
+    def _session(self, key: ChatKey) -> Ref[SessionMail]:
+        for name in ChatKey.__struct_fields__:
+            if len(value := getattr(key, name)) > KEY_CHARS_MAX or not value.isprintable():
+                raise Invalid(f"{name} has up to {KEY_CHARS_MAX} printable characters.")
+        return self._workspace.sessions[key].ref

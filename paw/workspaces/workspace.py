@@ -1,0 +1,76 @@
+"""One agent's supervision tree."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from actors import Actor, NotDelivered, Ref
+from paw.errors import PawError
+from paw.governance.governor import governor
+from paw.home.layout import AgentFolder
+from paw.home.settings import SettingsMail
+from paw.journal import chats
+from paw.journal.actor import Journal, journal
+from paw.journal.records import ChatKey
+from paw.models.choice import Provider
+from paw.models.gateway import GatewayMail
+from paw.registry import Registry
+from paw.sessions.messages import SessionMail, Wake
+from paw.sessions.session import session
+from paw.tools.scribe import scribe
+from paw.turn.services import Services
+from supervisors import Backoff, Budget, Child, Keyed, Supervisor
+
+log = logging.getLogger(__name__)
+
+Sessions = Keyed[ChatKey, Child[SessionMail]]
+
+
+class Workspace(Supervisor):
+    """Addresses outlive restarts, so no child has to restart along with a neighbour."""
+
+    def __init__(
+        self,
+        folder: AgentFolder,
+        registry: Registry,
+        settings: Ref[SettingsMail],
+        gateway: Callable[[Provider], Ref[GatewayMail]],
+    ) -> None:
+        store = Child(journal, folder.database, mailbox=1024, grace_s=10)
+        gate = Child(governor, folder.id, settings, mailbox=256)
+        files = Child(scribe, mailbox=256)
+        self.folder, self.journal = folder, Journal(store.ref)
+        services = Services(
+            agent=folder.id,
+            registry=registry,
+            settings=settings,
+            gateway=gateway,
+            journal=self.journal,
+            governor=gate.ref,
+            scribe=files.ref,
+            restart=self.restart,
+        )
+        backoff = Backoff(first_s=0.1, cap_s=5, give_up_after=10)
+        self.sessions: Sessions = Keyed(
+            lambda key: Child(session, key, services, mailbox=256, start_s=120, backoff=backoff),
+            name="sessions",
+            idle_s=600,
+            idle_max=128,
+            live_max=4096,
+            budget=Budget(5, 60),
+        )
+        self.recovery = Child(recovery, self.journal, self.sessions, mailbox=1, grace_s=0)
+        super().__init__("one_for_one", store, gate, files, self.sessions, self.recovery)
+
+
+async def recovery(me: Actor[Wake], store: Journal, sessions: Sessions) -> None:
+    """Wakes the chats that have unfinished work: at start, and whenever it is told to."""
+    with suppress(NotDelivered):
+        me.ref.send_nowait(Wake())
+    async for _ in me:
+        try:
+            for chat in await store.run(chats.busy):
+                with suppress(NotDelivered):  # its mailbox is full, or it is quarantined
+                    sessions[chat.key].ref.send_nowait(Wake())
+        except PawError as error:
+            log.error("%s: %s", me.path, error)
