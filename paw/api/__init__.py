@@ -1,0 +1,1 @@
+"""The HTTP interface. Routes are thin: each decodes, calls one operation and encodes."""

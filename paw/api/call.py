@@ -1,0 +1,62 @@
+"""What a route's handler is given, and the helpers that handlers share."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import TypeVar
+
+from msgspec import Struct
+from quart import Request, Response
+
+from paw.registry.routes import Handler, Method, Route
+from paw.workspaces.chats import Chats
+from paw.workspaces.operations import Operations
+
+H = TypeVar("H", bound=Handler)
+
+
+class Call(Struct, frozen=True):
+    paw: Operations
+    request: Request
+    agent: str | None  # from the path or the header; None for the active agent
+
+    async def chats(self, agent: str | None = None) -> Chats:
+        return await self.paw.chats(agent or self.agent)
+
+
+class Routes(list[Route]):
+    def __init__(self, *, per_agent: bool = False) -> None:
+        self._per_agent = per_agent
+
+    def add(
+        self,
+        method: Method,
+        path: str,
+        *,
+        status: int = 200,
+        public: bool = False,
+        produces: str = "application/json",
+        upload: bool = False,
+    ) -> Callable[[H], H]:
+        def register(handler: H) -> H:
+            self.append(
+                Route(method, path, handler, status, self._per_agent, public, produces, upload)
+            )
+            return handler
+
+        return register
+
+
+class ModelSlot(Struct):
+    provider_id: str
+    model: str
+
+    def __str__(self) -> str:
+        return f"{self.provider_id}:{self.model}"
+
+    @classmethod
+    def of(cls, name: str | None) -> "ModelSlot | None":
+        return cls(*name.partition(":")[::2]) if name else None
+
+
+def event_stream(body: AsyncIterator[bytes], headers: dict[str, str]) -> Response:
+    headers |= {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return Response(body, content_type="text/event-stream; charset=utf-8", headers=headers)
