@@ -69,7 +69,7 @@ class Transcript:
             case Said(command=False):
                 for earlier in event.before:
                     self._add(turn, _recalled(earlier))
-                self._add(turn, (*event.parts, Text(f"\n[Sent {event.local_time}]")))
+                self._add(turn, (Text(f"[Sent {event.local_time}]"), *event.parts))
             case Notice(text):
                 self._add_note(turn, text)
             case Replied(status="whole" | "cut"):

@@ -1,5 +1,7 @@
 """The built-in slash commands."""
 
+import re
+
 from paw import __version__
 from paw.context.transcript import text_in
 from paw.errors import Invalid
@@ -9,6 +11,7 @@ from paw.registry import Command, Feature
 from paw.registry.turn import Answer, Standing, Turn
 
 HISTORY_LINES = 30
+SENT = re.compile(r"^\[Sent .*\]\n")
 ROLES: dict[type, str] = {Replied: "assistant", Returned: "tool"}
 
 
@@ -65,7 +68,7 @@ def history(turn: Turn, _: str) -> Answer:
     lines = [f"The model sees {len(standing.entries)} messages, about {standing.tokens:,} tokens."]
     for entry in standing.entries[-HISTORY_LINES:]:
         role = ROLES.get(type(entry.content), "user")
-        text = " ".join(text_in(entry.content)[:400].partition("\n[Sent ")[0].split())
+        text = " ".join(SENT.sub("", text_in(entry.content)[:400]).split())
         lines.append(f"- {role}: {text[:100]}{'…' * (len(text) > 100)}")
     return Answer("\n".join(lines))
 

@@ -1,0 +1,31 @@
+# Needs only Python and make. Everything is installed inside this folder.
+PYTHON ?= python3
+UV := .tools/bin/uv
+RUN := .venv/bin
+
+.PHONY: run test lint bench install
+
+run: install
+	@$(RUN)/paw $(if $(MODEL),--model '$(MODEL)')
+
+test: install
+	$(RUN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+lint: install
+	$(RUN)/ruff check .
+	$(RUN)/ruff format --check .
+	$(RUN)/mypy
+	$(RUN)/lint-imports
+
+bench: install
+	$(RUN)/python -m bench $(ARGS)
+
+install: $(UV)
+	@$(UV) sync --locked --all-extras --quiet
+
+# Debian and Ubuntu ship Python without ensurepip, so a system pip is the second way in.
+$(UV):
+	@echo "Installing paw's dependencies into .venv. This happens once."
+	@{ $(PYTHON) -m venv .tools >/dev/null 2>&1 && .tools/bin/python -m pip install --quiet uv; } \
+		|| { rm -rf .tools && $(PYTHON) -m pip install --quiet --target .tools uv; } \
+		|| { echo "Python needs venv or pip. On Debian: apt install python3-venv"; exit 1; }
