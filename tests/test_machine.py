@@ -1,0 +1,219 @@
+"""A Hypothesis state machine over the real tree. Each feature adds its rules and its checks."""
+
+import itertools
+import os
+import queue
+import shutil
+import sqlite3
+import tempfile
+import threading
+from collections import Counter, defaultdict
+from contextlib import closing
+from pathlib import Path
+
+import trio
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from actors import AskError
+from paw.home.layout import Home
+from paw.journal.records import Closed, Replied, Returned, Said
+from tests.support.features import change, look, slow_tools
+from tests.support.inside import Inside, Told, on_mock_clock
+from tests.support.model import script
+
+SESSIONS = st.sampled_from(["a", "b"])
+STEPS = st.lists(st.sampled_from(["change", "look", "both", "retry", "fail", "bad"]), max_size=3)
+
+
+class World:
+    """Runs the daemon in a thread, whose clock stands still between the machine's steps."""
+
+    def __init__(self):
+        self.root, self.runs = Path(tempfile.mkdtemp()), []
+        self.inside = Inside(self.root / "0", slow_tools(self.runs))
+        self._jobs, self._results = queue.Queue(), queue.Queue()
+        self._thread = threading.Thread(target=self._main, daemon=True)
+        self._thread.start()
+
+    def do(self, job):
+        self._jobs.put(job)
+        if isinstance(result := self._results.get(timeout=120), BaseException):
+            raise result
+        return result
+
+    def close(self):
+        self._jobs.put(None)
+        self._thread.join()
+        shutil.rmtree(self.root)
+
+    def _main(self):
+        try:
+            on_mock_clock(self._serve)
+        except BaseException as error:
+            self._results.put(error)
+
+    async def _serve(self):
+        for boot in itertools.count(1):
+            async with self.inside.running():
+                while (job := self._jobs.get()) not in (None, "kill", "terminate"):
+                    try:
+                        self._results.put(await job())
+                    except Exception as error:
+                        self._results.put(error)
+                if job == "kill":  # what is on disk at this instant is all that survives
+                    shutil.copytree(self.inside.home.root, self.root / str(boot))
+                    runs = list(self.runs)
+            if job is None:
+                return
+            if job == "kill":
+                self.inside.home, self.runs[:] = Home(self.root / str(boot)), runs
+            self._results.put(None)
+
+
+class Daemon(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.world, self.numbers = World(), itertools.count()
+        self.inside = self.world.inside
+        self.accepted = defaultdict(list)  # (key, sender, text) by session
+        self.readers = []  # (session, frames) of streams that were left midway
+
+    def step(self, kind):
+        name = f"change-{next(self.numbers)}"
+        return {
+            "change": {"calls": [change(name, 2)]},
+            "look": {"calls": [look("x", 1), look("y", 2)], "text": "let me look", "delay": 0.3},
+            "both": {"calls": [look("x"), change(name, 1), look("y", 1)]},
+            "retry": {"text": "a b c d", "calls": [look("x")], "fault": "cut", "times": 1},
+            "fail": {"fault": 401},
+            "bad": {"calls": [("nothing", "{"), ("read_file", {"file_path": "/etc/passwd"})]},
+        }[kind]
+
+    def submit(self, session, text, sender="owner"):
+        key = f"m{next(self.numbers)}"
+        follower = self.world.do(lambda: self.inside.send(text, session, key=key, sender=sender))
+        self.accepted[session].append((key, sender, text))
+        return follower
+
+    @rule(session=SESSIONS, steps=STEPS, sender=st.sampled_from(["owner", "owner", "guest"]))
+    def say(self, session, steps, sender):
+        last = {"reasoning": "well now", "text": "one two three four", "delay": 0.4}
+        self.submit(session, script(*map(self.step, steps), last), sender)
+
+    @rule(session=SESSIONS, name=st.sampled_from(["stop", "clear", "status", "restart"]))
+    def command(self, session, name):
+        self.submit(session, f"/{name}")
+
+    @precondition(lambda self: any(self.accepted.values()))
+    @rule(data=st.data())
+    def say_again(self, data):
+        every = [(s, *message) for s, messages in self.accepted.items() for message in messages]
+        session, key, sender, text = data.draw(st.sampled_from(every))
+        self.world.do(lambda: self.inside.send(text, session, key=key, sender=sender))
+
+    @rule(session=SESSIONS)
+    def read_a_little(self, session):
+        async def read():
+            told = Told()
+            with trio.move_on_after(0.5):
+                await told.finish(await self.inside.rejoin(session))
+            return told
+
+        if (told := self.world.do(read)).position:
+            self.readers.append((session, told))
+
+    @rule(seconds=st.sampled_from([0.1, 0.5, 1.1, 3, 700]))
+    def wait(self, seconds):
+        self.world.do(lambda: trio.sleep(seconds))
+
+    @rule(count=st.integers(1, 60))
+    def run_briefly(self, count):
+        async def spin():
+            for _ in range(count):
+                await trio.lowlevel.checkpoint()
+
+        self.world.do(spin)
+
+    @rule(text=st.sampled_from(["name: A", "model: openai:b", "max_iterations: 2", "name: ["]))
+    def reload(self, text):
+        self.world.do(lambda: self.inside.paw.settings(None))
+        self.inside.configure(text)
+        self.world.do(lambda: self.inside.paw.settings(None))
+        if text.endswith("["):  # a daemon refuses to start on it, so mend it again
+            self.inside.configure("name: Mended")
+
+    @rule(how=st.sampled_from(["kill", "terminate"]))
+    def end_the_daemon(self, how):
+        self.world.do(how)
+
+    @rule(pick=st.integers(0, 20))
+    def restart_an_actor(self, pick):
+        async def restart():
+            nodes = [node for node in self.inside.paw.tree().walk() if node.state != "task"]
+            self.inside.paw.restart(nodes[pick % len(nodes)].path)
+
+        self.world.do(restart)
+
+    @rule(session=SESSIONS)
+    def delete(self, session):
+        async def delete():
+            if chat := await self.inside.chat(session):
+                await (await self.inside.paw.chats(None)).delete(chat.id)
+
+        self.world.do(delete)
+        self.accepted[session] = []
+        self.readers = [reader for reader in self.readers if reader[0] != session]
+
+    @invariant()
+    def no_side_effect_runs_twice(self):
+        counts = Counter(name for name in self.world.runs if name.startswith("change"))
+        assert max(counts.values(), default=1) == 1
+
+    @invariant()
+    def nothing_crashes(self):
+        assert [c for c in self.inside.crashes if not isinstance(c[1], AskError)] == []
+
+    def teardown(self):
+        try:
+            self.world.do(self.settle)
+            with closing(sqlite3.connect(self.inside.home.agent("default").database)) as database:
+                assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+        finally:
+            self.world.close()
+
+    async def settle(self):
+        await trio.sleep(3000)
+        for session, accepted in self.accepted.items():
+            if accepted:
+                assert not (await self.inside.chat(session)).busy
+                check_records(await self.inside.records(session), accepted)
+        for session, told in self.readers:
+            await told.finish(await self.inside.rejoin(session, told.position))
+            final = [m for m in told.response["output"] if m["type"] in ("message", "reasoning")]
+            if told[0].get("status") == "created":  # commands stream nothing
+                assert told.streamed == "".join(m["content"][0]["text"] for m in final)
+
+
+def check_records(records, accepted):
+    """Each message is there once, each turn has one outcome, and each call has one result."""
+    said = [(r.event.id, r.sender) for r in records if isinstance(r.event, Said)]
+    assert sorted(said) == sorted((key, sender) for key, sender, _ in accepted)
+    for sender in ("owner", "guest"):
+        plain = [key for key, who, text in accepted if who == sender and text[0] != "/"]
+        assert [key for key, _ in said if key in plain] == plain
+    turns = defaultdict(list)
+    for record in records:
+        turns[record.turn].append(record.event)
+    for events in turns.values():
+        assert [event for event in events if isinstance(event, Closed)] == events[-1:]
+        assert events[-1].code not in ("INTERNAL_ERROR", "MODEL_REJECTED_REQUEST")
+        calls = [call.id for e in events if isinstance(e, Replied) for call in e.calls]
+        assert sorted(calls) == sorted(e.call for e in events if isinstance(e, Returned))
+
+
+TestDaemon = Daemon.TestCase
+TestDaemon.settings = settings(
+    max_examples=int(60 * float(os.environ.get("PAW_TEST_EXAMPLES", "1"))), stateful_step_count=30
+)
