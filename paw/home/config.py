@@ -4,8 +4,10 @@ import difflib
 import functools
 import re
 import zoneinfo
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -29,7 +31,7 @@ def spelling(key: object) -> str:
 
 def model_name(text: str) -> str:
     provider, _, model = (part.strip() for part in text.partition(":"))
-    if not (provider and model and len(text) <= 300 and text.isprintable()):
+    if not (re.fullmatch(r"[\w. -]+", provider) and model.isprintable() and 0 < len(model) < 300):
         raise ValueError("write a model as provider:model, such as openai:gpt-5-mini")
     return f"{spelling(provider)}:{model}"
 
@@ -37,7 +39,7 @@ def model_name(text: str) -> str:
 def zone_name(text: str) -> str:
     if found := _zones().get(text.strip().lower().replace(" ", "_")):
         return found
-    raise ValueError(f"{text[:60]!r} is not a time zone; write one such as Europe/Berlin")
+    raise ValueError("that is not a time zone; write one such as Europe/Berlin")
 
 
 @functools.cache
@@ -51,45 +53,83 @@ def _reference(text: str) -> str:
     return text
 
 
+def api_url(text: str) -> str:
+    """Where an API starts. Providers' pages often give the URL of the endpoint itself."""
+    return _url(text).removesuffix("/chat/completions")
+
+
 def _url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+    parts = _split(text)
+    if parts is None or parts.scheme not in ("http", "https"):
         raise ValueError("write a URL that starts with http:// or https://")
-    if parts.username or parts.password:
-        raise ValueError("a URL must not hold a password")
+    if parts.username or parts.password or parts.query or parts.fragment:
+        raise ValueError("a URL must not hold a password, a ? or a #")
     return text.rstrip("/")
 
 
+def _origin(text: str) -> str:
+    return "{}://{}".format(*urlsplit(_url(text))[:2])
+
+
 def _host(text: str) -> str:
-    if not (host := urlsplit(text if "//" in text else f"//{text}").hostname):
+    if (parts := _split(text if "//" in text else f"//{text}")) is None:
         raise ValueError("write a host name, such as paw.example.org")
-    return host
+    return str(parts.hostname)
+
+
+def _split(url: str) -> SplitResult | None:
+    with suppress(ValueError):  # its message quotes the text
+        parts = urlsplit(url)
+        if re.fullmatch(r"[\w.:%-]+", parts.hostname or "") and parts.port != 0:
+            return parts
+    return None
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _one_or_many(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    items = value.split(",") if isinstance(value, str) else value
+    return [item for item in items if not _is_blank(item)] if isinstance(items, list) else items
 
 
-def _without_empty(value: object) -> object:
-    return {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else value
+def _tidy(data: object, known: Collection[str] | None = None) -> object:
+    """Each key in its one spelling, and only those that have a value."""
+    if not isinstance(data, dict):
+        return data
+    tidy: dict[str, object] = {}
+    for key, value in data.items():
+        name = spelling(key)
+        if known is not None and name not in known:
+            close = difflib.get_close_matches(name[:100], known, 1)
+            hint = f"did you mean {close[0]}?" if close else "see `paw config keys`"
+            raise PydanticCustomError("key", f"unknown key; {hint}", {"key": key})
+        if name in tidy:
+            raise PydanticCustomError("key", "this key is given twice", {"key": key})
+        if known is not None and name == "version" and value not in (None, 1, "1", ""):
+            raise PydanticCustomError("key", "this paw reads only version 1", {"key": key})
+        tidy[name] = value
+    return {name: value for name, value in tidy.items() if not _is_blank(value)}
 
 
 def _level(value: object) -> object:
-    return "off" if value is False else str(value).strip().lower()
+    return value.strip().lower() if isinstance(value, str) else value
 
 
-def _version(number: int) -> int:
-    if number != 1:
-        raise ValueError("this paw reads only version 1")
-    return number
+def _count(value: object) -> int:
+    """A dot is refused, since 1.000 is one to some and a thousand to others."""
+    text = str(value).strip().lower() if isinstance(value, str | int) else ""
+    if not (found := re.fullmatch(r"(\d{1,12}|\d{1,3}(?:[,_\s]\d{3}){1,3})\s?([km]?)", text)):
+        raise ValueError("write a whole number, such as 128000, 128,000 or 128k")
+    return int(re.sub(r"\D", "", found[1])) * {"": 1, "k": 1000, "m": 1_000_000}[found[2]]
 
 
 ModelName = Annotated[str, AfterValidator(model_name)]
 Name = Annotated[str, AfterValidator(spelling)]
-Url = Annotated[str, AfterValidator(_url)]
-Version = Annotated[int, AfterValidator(_version)]
+Count = Annotated[int, BeforeValidator(_count)]
 Many = BeforeValidator(_one_or_many)
-Named = BeforeValidator(_without_empty)
+Named = BeforeValidator(_tidy)
 
 
 class Section(BaseModel):
@@ -98,22 +138,13 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _tidy_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        tidy: dict[str, Any] = {}
-        for key, value in data.items():
-            if (name := spelling(key)) not in cls.model_fields:
-                close = difflib.get_close_matches(name, cls.model_fields, 1)
-                hint = f"did you mean {close[0]}?" if close else "see `paw config keys`"
-                raise PydanticCustomError("key", f"unknown key; {hint}", {"key": key})
-            if name in tidy:
-                raise PydanticCustomError("key", "this key is given twice", {"key": key})
-            tidy[name] = value
-        return _without_empty(tidy)
+        return _tidy(data, cls.model_fields)
 
 
 class ProviderConfig(Section):
-    base_url: Url = Field(description="Its Chat Completions API, up to and including /v1.")
+    base_url: Annotated[str, AfterValidator(api_url)] = Field(
+        description="Its Chat Completions API, up to and including /v1."
+    )
     api_key: Annotated[str, AfterValidator(_reference)] | None = Field(
         None, description="${NAME}, where NAME is a stored secret or an environment variable."
     )
@@ -124,13 +155,13 @@ class ServerConfig(Section):
     allowed_hosts: Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], Many] = Field(
         (), description="Names by which paw may be reached, besides localhost and its address."
     )
-    allowed_origins: Annotated[tuple[Url, ...], Many] = Field(
+    allowed_origins: Annotated[tuple[Annotated[str, AfterValidator(_origin)], ...], Many] = Field(
         (), description="Other sites whose pages may call the API."
     )
 
 
 class Config(Section):
-    version: Version = Field(1, description="The format of this file.")
+    version: int = Field(1, description="The format of this file.")
     model: ModelName | None = Field(None, description="The model of agents that name none.")
     active_agent: str = Field(DEFAULT_AGENT, description="Who gets requests that name no agent.")
     timezone: Annotated[str, AfterValidator(zone_name)] | None = Field(
@@ -143,15 +174,17 @@ class Config(Section):
 
 
 class AgentConfig(Section):
-    version: Version = Field(1, description="The format of this file.")
+    version: int = Field(1, description="The format of this file.")
     name: str = Field("", max_length=200, description="What it is called, if not by its id.")
     description: str = Field("", max_length=10_000, description="What it is for.")
     enabled: bool = Field(True, description="A disabled agent starts no turn.")
     model: ModelName | None = Field(None, description="Its model, if not the default one.")
-    context_tokens: int | None = Field(
+    context_tokens: Count | None = Field(
         None, ge=1024, description="The model's window: 128,000 unless set, or a local model's own."
     )
-    max_iterations: int = Field(100, ge=1, le=10_000, description="Rounds of tool calls per turn.")
+    max_iterations: Count = Field(
+        100, ge=1, le=10_000, description="Rounds of tool calls per turn."
+    )
     approval_level: Annotated[
         Literal["strict", "smart", "auto", "off"], BeforeValidator(_level)
     ] = Field("auto", description="strict lets the agent read its folder but change nothing.")

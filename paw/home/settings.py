@@ -8,6 +8,7 @@ import logging
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, assert_never
 from zoneinfo import ZoneInfo
@@ -42,7 +43,12 @@ class Settings(Struct, frozen=True):
 
     @property
     def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.config.timezone) if self.config.timezone else tzlocal.get_localzone()
+        if self.config.timezone:
+            return ZoneInfo(self.config.timezone)
+        try:
+            return tzlocal.get_localzone()
+        except (LookupError, ValueError):  # TZ holds a rule such as CET-1CEST, which has no name
+            return ZoneInfo("UTC")
 
 
 class GetSettings(Struct, frozen=True):
@@ -64,15 +70,17 @@ SettingsMail = GetSettings | GetConfig | ForgetAgent
 class LiveFile(Generic[yamlfile.Schema]):
     def __init__(self, path: Path, schema: type[yamlfile.Schema]) -> None:
         self._path, self._schema = path, schema
-        self._seen: bytes | None = None
+        self._seen: bytes | None = None  # None while the file cannot be read
         self._good: yamlfile.Schema | None = None
         self.problem: str | None = None
 
     def current(self) -> yamlfile.Schema:
         """What the file says, or else what it said when it was last valid."""
+        seen, self._seen = self._seen, None
         try:
             data = yamlfile.read(self._path)
-            if data != self._seen and not self._is_being_saved(data):
+            self._seen = seen
+            if data != seen and not self._is_being_saved(data):
                 self._seen = data
                 self._good, self.problem = yamlfile.parse(self._path, data, self._schema), None
         except Invalid as error:
@@ -86,8 +94,10 @@ class LiveFile(Generic[yamlfile.Schema]):
     def _is_being_saved(self, data: bytes) -> bool:
         if data or self._good is None:
             return False
-        changed = self._path if self._path.exists() else self._path.parent
-        return abs(time.time() - os.stat(changed).st_mtime) < SAVE_S
+        for path in (self._path, self._path.parent):
+            with suppress(OSError):
+                return abs(time.time() - os.stat(path).st_mtime) < SAVE_S
+        return True  # the whole agent is going
 
 
 def check(home: Home) -> None:
