@@ -14,8 +14,11 @@ VALUE_BYTES_MAX = 65_536
 VERSION = 1
 
 
-class Stored(msgspec.Struct):
+class Versioned(msgspec.Struct):
     version: int
+
+
+class Stored(Versioned):
     values: dict[str, str]  # Fernet tokens
 
 
@@ -32,7 +35,7 @@ class Secrets:
             return None
         try:
             return self._cipher().decrypt(token).decode()
-        except InvalidToken:
+        except (InvalidToken, ValueError):
             raise Invalid(f"{self._key} does not decrypt {name}. Set it again.") from None
 
     def set(self, name: str, value: str) -> None:
@@ -59,19 +62,21 @@ class Secrets:
     def _cipher(self) -> Fernet:
         try:
             return Fernet(self._key.read_bytes())
-        except (FileNotFoundError, ValueError):
+        except (OSError, ValueError):
             raise Invalid(
-                f"{self._key} is missing or damaged. Restore it, or delete {self._store} "
-                "and set the secrets again."
+                f"{self._key} is missing, unreadable or damaged. Restore it, or delete it and "
+                f"{self._store} and set the secrets again."
             ) from None
 
     def _read(self) -> Stored:
         try:
-            stored = msgspec.json.decode(self._store.read_bytes(), type=Stored)
+            data = self._store.read_bytes()
+            if msgspec.json.decode(data, type=Versioned).version > VERSION:
+                raise Invalid(f"{self._store} was written by a newer paw.")
+            return msgspec.json.decode(data, type=Stored)
         except FileNotFoundError:
             return Stored(VERSION, {})
-        except msgspec.DecodeError as error:
+        except OSError as error:
+            raise Invalid(f"{self._store}: {error.strerror}") from None
+        except (msgspec.DecodeError, UnicodeError) as error:
             raise Invalid(f"{self._store} is damaged: {error}") from None
-        if stored.version > VERSION:
-            raise Invalid(f"{self._store} was written by a newer paw.")
-        return stored
