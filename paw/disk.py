@@ -30,7 +30,10 @@ def exclusive(folder: Path) -> Iterator[None]:
 def replacing(folder: int, name: str, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A file that takes the place of `name`, with its permissions, if the block succeeds."""
     draft = f".paw-{secrets.token_hex(6)}.tmp"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+    unnamed = _unnamed_file(folder, mode)
+    descriptor = unnamed or os.open(
+        draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder
+    )
     try:
         with open(descriptor, "wb") as file:
             with suppress(FileNotFoundError):
@@ -38,11 +41,22 @@ def replacing(folder: int, name: str, mode: int = 0o666) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(descriptor)
+            if unnamed:
+                os.link(f"/proc/self/fd/{descriptor}", draft, dst_dir_fd=folder)
         os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     except BaseException:
-        os.unlink(draft, dir_fd=folder)
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=folder)
         raise
     os.fsync(folder)
+
+
+def _unnamed_file(folder: int, mode: int) -> int | None:
+    """Linux can name a file once it is whole, so that not even kill -9 leaves half a draft."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        with suppress(OSError):  # not every file system can
+            return os.open(".", os.O_WRONLY | os.O_TMPFILE, mode, dir_fd=folder)
+    return None
 
 
 def write_private(path: Path, data: bytes) -> None:

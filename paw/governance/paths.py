@@ -26,10 +26,16 @@ def is_inside(path: str, folder: str) -> bool:
 
 def work_folder(settings: Settings) -> str:
     """The real work folder. The owner may have made it a link to somewhere else."""
-    root = os.path.realpath(settings.folder.files)
-    private = (settings.home.secrets, settings.folder.root)
-    if any(is_inside(os.path.realpath(folder), root) for folder in private):
+    home, folder = settings.home, settings.folder
+    root = os.path.realpath(folder.files)
+    moved = root != str(folder.files)
+    private = (home.secrets, home.config, folder.config, folder.database)
+    reachable = (os.path.realpath(path) for path in private if moved or os.path.islink(path))
+    if os.path.dirname(root) == str(home.agents) or any(is_inside(p, root) for p in reachable):
         raise Forbidden(f"The work folder {root} holds paw's own files, so it cannot be used.")
+    if not (moved or os.path.exists(root)):  # an agent that was made by hand
+        with suppress(OSError):
+            os.mkdir(root)
     return root
 
 

@@ -16,7 +16,8 @@ from paw.governance.paths import file_at, file_in, folder_at
 from paw.tools.tool import OUTPUT_BYTES_MAX, TRUNCATED, Arguments, Scope, ToolError, tool
 
 EDIT_BYTES_MAX = 32_000_000
-PAGE_BYTES = OUTPUT_BYTES_MAX - 200  # leaves room for the note on how to go on
+PAGE_BYTES = OUTPUT_BYTES_MAX - 300  # leaves room for the notes
+NOT_UTF8 = "[paw] Each \ufffd stands for bytes that are not UTF-8. Do not write it back."
 
 FilePath = Annotated[str, Meta(min_length=1)]
 LineNumber = Annotated[int, Meta(ge=1)]
@@ -61,8 +62,9 @@ async def read_file(call: Read, scope: Scope) -> str:
 
     def read() -> str:
         with file_at(scope.real(call.file_path)) as file:
-            _expect_text(file, call.file_path)
-            return _page(io.TextIOWrapper(file, "utf-8-sig", "replace"), first, last)
+            expect_text(file, call.file_path)
+            page = _page(as_text(file), first, last)
+        return f"{page}\n{NOT_UTF8}" if "\ufffd" in page else page
 
     return await scope.read(read)
 
@@ -70,7 +72,7 @@ async def read_file(call: Read, scope: Scope) -> str:
 @tool(Write, effects=lambda call: [Writes(call.file_path)])
 async def write_file(call: Write, scope: Scope) -> str:
     def write() -> str:
-        with _rewriting(scope.real(call.file_path)) as (_, new):
+        with _rewriting(scope, call.file_path) as (_, new):
             return f"Wrote {new.write(call.content.encode())} bytes to {call.file_path}."
 
     return await scope.write(write)
@@ -79,10 +81,10 @@ async def write_file(call: Write, scope: Scope) -> str:
 @tool(Append, effects=lambda call: [Writes(call.file_path)])
 async def append_file(call: Append, scope: Scope) -> str:
     def append() -> str:
-        with _rewriting(scope.real(call.file_path)) as (old, new):
+        with _rewriting(scope, call.file_path) as (old, new):
             text = call.content
             if old is not None:
-                text = _ending_lines_like(_expect_text(old, call.file_path), text)
+                text = _ending_lines_like(expect_text(old, call.file_path), text)
                 shutil.copyfileobj(old, new)
             return f"Appended {new.write(text.encode())} bytes to {call.file_path}."
 
@@ -91,17 +93,13 @@ async def append_file(call: Append, scope: Scope) -> str:
 
 @tool(Edit, effects=lambda call: [Writes(call.file_path)])
 async def edit_file(call: Edit, scope: Scope) -> str:
-    # The model reads every line ending as \n. Working on bytes keeps the rest of the file as it is.
-    lines = call.old_text.replace("\r\n", "\n").encode().split(b"\n")
-    pattern = re.compile(rb"(?:\r\n?|\n)".join(map(re.escape, lines)))
-
     def edit() -> str:
-        with _rewriting(scope.real(call.file_path), create=False) as (old, new):
+        with _rewriting(scope, call.file_path, create=False) as (old, new):
             assert old is not None
-            text = _ending_lines_like(_expect_text(old, call.file_path), call.new_text).encode()
+            text = _ending_lines_like(expect_text(old, call.file_path), call.new_text).encode()
             if len(data := old.read(EDIT_BYTES_MAX + 1)) > EDIT_BYTES_MAX:
                 raise ToolError(f"{call.file_path} is over {EDIT_BYTES_MAX:,} bytes.")
-            kept = pattern.split(data)
+            kept = _split(data, call.old_text)
             if not (count := len(kept) - 1):
                 raise ToolError(f"old_text is not in {call.file_path}. Read the file again.")
             if count > 1 and not call.replace_all:
@@ -115,9 +113,13 @@ async def edit_file(call: Edit, scope: Scope) -> str:
 
 
 @contextmanager
-def _rewriting(real: str, *, create: bool = True) -> Iterator[tuple[BinaryIO | None, BinaryIO]]:
+def _rewriting(
+    scope: Scope, path: str, *, create: bool = True
+) -> Iterator[tuple[BinaryIO | None, BinaryIO]]:
     """The file as it is, if it exists, and the one that will take its place."""
-    parent, name = os.path.split(real)
+    if path.endswith("/"):
+        raise ToolError(f"{path} names a folder. Write a file in it, and it is created.")
+    parent, name = os.path.split(scope.real(path))
     with folder_at(parent, create=create) as folder:
         old = None
         with suppress(*([FileNotFoundError] if create else [])):
@@ -129,7 +131,21 @@ def _rewriting(real: str, *, create: bool = True) -> Iterator[tuple[BinaryIO | N
                 yield old, new
 
 
-def _expect_text(file: BinaryIO, name: str) -> bytes:
+def _split(data: bytes, text: str) -> list[bytes]:
+    """The model reads every line ending as \\n. Working on bytes keeps the rest as it is."""
+    wanted = text.replace("\r\n", "\n").encode()
+    if b"\r" not in data:
+        return data.split(wanted)
+    if data.count(b"\r\n") == data.count(b"\r") == data.count(b"\n"):
+        return data.split(wanted.replace(b"\n", b"\r\n"))
+    return re.split(rb"(?>\r\n?|\n)".join(map(re.escape, wanted.split(b"\n"))), data)
+
+
+def as_text(file: BinaryIO) -> io.TextIOWrapper:
+    return io.TextIOWrapper(file, "utf-8-sig", "replace")
+
+
+def expect_text(file: BinaryIO, name: str) -> bytes:
     head = file.read(8192)
     file.seek(0)
     if b"\0" in head:
@@ -151,7 +167,8 @@ def _page(file: io.TextIOBase, first: int, last: int | None) -> str:
                 return f"{''.join(lines)}{TRUNCATED} Read on with start_line={number}."
             if len(data) > room:
                 cut = data[:room].decode(errors="ignore")
-                return f"{cut}\n{TRUNCATED} Line {number} is too long to show whole."
+                why = f"Line {number} is too long to show whole; grep_search can look into it."
+                return f"{cut}\n{TRUNCATED} {why} Read on with start_line={number + 1}."
             lines.append(line)
             room -= len(data)
         number += line.endswith("\n")

@@ -23,8 +23,11 @@ def prepare(file: BinaryIO) -> Image:
             if source.width * source.height > PIXELS_MAX:
                 raise PIL.Image.DecompressionBombError
             kind = "jpeg" if source.format in ("JPEG", "MPO") else "png"
-            source.thumbnail((SIDE_MAX, SIDE_MAX))
-            upright = PIL.ImageOps.exif_transpose(source).convert("RGBA")
+            image: PIL.Image.Image = source
+            if source.mode.startswith("I;16"):  # converting would clip all but black to white
+                image = source.convert("I").point(lambda value: value / 256)
+            image.thumbnail((SIDE_MAX, SIDE_MAX))
+            upright = PIL.ImageOps.exif_transpose(image).convert("RGBA")
     except PIL.Image.DecompressionBombError:
         raise TooLarge(f"An image has at most {PIXELS_MAX:,} pixels.") from None
     except (OSError, ValueError, SyntaxError):

@@ -8,6 +8,7 @@ from paw.governance import paths
 from paw.registry import Feature, PromptPart
 from paw.registry.hooks import Hook, Phase
 from paw.registry.turn import Turn
+from paw.tools.files import NOT_UTF8
 from paw.tools.tool import TRUNCATED
 
 log = logging.getLogger(__name__)
@@ -40,8 +41,8 @@ def surroundings(turn: Turn) -> str:
 
 
 async def introduce(turn: Turn) -> None:
-    can_remember = "write_file" in turn.tools and not _read(turn, "PROFILE.md")
-    if turn.first_run and can_remember and not turn.resumed:
+    is_due = turn.first_run and not turn.resumed and "write_file" in turn.tools
+    if is_due and not _read(turn, "PROFILE.md"):
         turn.notices.append(INTRODUCTION)
 
 
@@ -58,7 +59,9 @@ def _read(turn: Turn, name: str) -> str:
         log.warning("%s is left out of the prompt: %s", name, error)
         return f"[paw] This file cannot be read. Tell the user why: {error}"
     text = data[:FILE_BYTES_MAX].decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
-    return f"{text}\n{TRUNCATED}" if len(data) > FILE_BYTES_MAX else text
+    if len(data) > FILE_BYTES_MAX:
+        return f"{text}\n{TRUNCATED}"
+    return f"{text}\n{NOT_UTF8}" if "\ufffd" in text else text
 
 
 FEATURE = Feature(
