@@ -11,6 +11,7 @@ from paw.journal.records import Call, File, Image, Part, Replied, Returned, Text
 from paw.models.exchange import Completion, ModelFailure, Request
 
 PATH = "/chat/completions"
+DONE = "[DONE]"
 ANSWER_CHARS_MAX = 8_000_000
 CALLS_MAX = 128
 
@@ -61,9 +62,10 @@ def error_text(data: bytes) -> str:
     """The message in the body of a refusal."""
     try:
         found = msgspec.json.decode(data)
-        for key in ("error", "message"):
+        found = found[0] if isinstance(found, list) and found else found
+        for key in ("error", "detail", "message"):
             found = found.get(key, found) if isinstance(found, dict) else found
-    except (msgspec.DecodeError, RecursionError):
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         found = data.decode(errors="replace")
     return " ".join(str(found).split())
 
@@ -114,7 +116,7 @@ class _Chunk(Struct, gc=False):
 
 class _Function(Struct):
     name: str | None = None
-    arguments: str | None = None
+    arguments: str | dict[str, Any] | None = None  # some servers send the object itself
 
 
 class _CallDelta(Struct):
@@ -149,7 +151,7 @@ class Decoder:
         self.finish: str | None = None
 
     def feed(self, data: str) -> None:
-        if data in ("[DONE]", ""):
+        if data in (DONE, ""):
             return
         try:
             chunk = _decode_chunk(data)
@@ -190,9 +192,12 @@ class Decoder:
 
     def _add(self, delta: _Delta) -> None:
         thought = delta.reasoning_content
-        if thought is None and delta.reasoning:
-            thought, self._reasoning_field = delta.reasoning, "reasoning"
+        field = "reasoning_content"
+        if thought is None or (delta.reasoning and not thought):
+            thought, field = delta.reasoning, "reasoning"
         if thought is not None:
+            if thought or not self._reasoning:
+                self._reasoning_field = field
             self._reasoning.append(thought)
             self._chars += len(thought)
             if thought:
@@ -207,12 +212,14 @@ class Decoder:
     def _add_call(self, fields: dict[str, Any]) -> None:
         delta = msgspec.convert(fields, _CallDelta)
         function, call = delta.function or _Function(), self._call_at.get(delta.index)
-        # Some servers give every call the same index, so a new id with a name starts a new one.
-        if call is None or (delta.id and function.name and call.id not in (None, delta.id)):
+        # Some servers give every call the same index or none, so there a name starts a new one.
+        is_other = (call and call.id not in (None, delta.id)) if delta.id else delta.index is None
+        if call is None or (function.name and call.name and is_other):
             call = self._call_at[delta.index] = _OpenCall(delta.id)
             self._calls.append(call)
         call.id, call.name = call.id or delta.id, call.name or function.name or ""
-        call.arguments.append(function.arguments or "")
-        self._chars += len(function.arguments or "")
+        given = function.arguments
+        call.arguments.append(_encode(given).decode() if isinstance(given, dict) else given or "")
+        self._chars += len(call.arguments[-1])
         known = _CallDelta.__struct_fields__
         call.opaque |= {k: v for k, v in fields.items() if k not in known and v is not None}

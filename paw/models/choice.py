@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from paw.errors import Invalid
-from paw.home.config import REFERENCE, ProviderConfig, model_name
+from paw.home.config import REFERENCE, ProviderConfig, api_url, model_name
 from paw.home.secrets import Secrets
 from paw.home.settings import Settings
 from paw.models.local import catalog
@@ -53,7 +53,10 @@ def choose(settings: Settings, name: str | None = None) -> Model:
     if (config := settings.config.providers.get(provider)) is not None:
         return Model(_remote(settings, provider, config), model, window or WINDOW_TOKENS)
     if provider == "openai":
-        url = (settings.environment.get("OPENAI_BASE_URL") or OPENAI_URL).strip().rstrip("/")
+        try:
+            url = api_url(settings.environment.get("OPENAI_BASE_URL", "").strip() or OPENAI_URL)
+        except ValueError as error:
+            raise Invalid(f"OPENAI_BASE_URL: {error}.") from None
         key = _variable(settings, "OPENAI_API_KEY", required=url == OPENAI_URL)
         return Model(Provider(provider, url, key), model, window or WINDOW_TOKENS)
     if provider == "local":

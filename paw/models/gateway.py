@@ -18,6 +18,7 @@ from paw.models.pacing import Pacer, Sink
 
 STREAMS_MAX = 4096
 EVENT_BYTES_MAX = 16_000_000
+CLOSE_S = 1  # for the response to end after its last event, so that the connection can be kept
 
 MakeTransport = Callable[[], httpx2.AsyncBaseTransport]
 
@@ -39,9 +40,14 @@ async def gateway(
             locate = await stack.enter_async_context(served(provider.weights, provider.window))
         else:
             locate = partial(_known, Endpoint(provider.base_url, provider.api_key))
-        client = await stack.enter_async_context(_client(provider, transport))
+        client = None
+        with suppress(ImportError, ValueError, OSError, httpx2.InvalidURL):  # may quote a password
+            client = await stack.enter_async_context(_client(provider, transport))
 
         async def complete(request: Request, sink: Sink) -> Completion | ModelFailure:
+            if client is None:
+                cause = "HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY or SSL_CERT_FILE is unusable"
+                return ModelFailure(cause, retry=False)
             try:
                 endpoint = await locate()
             except ModelFailure as failure:
@@ -93,10 +99,14 @@ async def _exchange(
     headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
     try:
         async with client.stream("POST", url, content=body, headers=headers) as response:
-            if response.status_code != 200:
+            kind = response.headers.get("Content-Type", "").lower()
+            if response.status_code != 200 or not kind.startswith("text/event-stream"):
                 raise await _refusal(response)
-            async for event in httpx2.EventSource(response, EVENT_BYTES_MAX):
-                decoder.feed(event.data)
+            with trio.CancelScope() as reading:
+                async for event in httpx2.EventSource(response, EVENT_BYTES_MAX):
+                    decoder.feed(event.data)
+                    if event.data == chat_completions.DONE:
+                        reading.deadline = min(reading.deadline, trio.current_time() + CLOSE_S)
     except httpx2.ReadTimeout:
         if decoder.finish is None:
             silent = f"it was silent for {client.timeout.read:g} s"
@@ -115,12 +125,16 @@ async def _refusal(response: httpx2.Response) -> ModelFailure:
     async for block in response.aiter_bytes():
         if len(body := body + block) > 65_536:
             break
-    message = f"HTTP {status}: {chat_completions.error_text(body)}"
+    said = chat_completions.error_text(body) or response.reason_phrase
+    if status < 400:
+        message = f"it sent no event stream, so check its URL (HTTP {status}: {said})"
+        return ModelFailure(message, retry=False)
+    message = f"HTTP {status}: {said}"
     if status in (401, 403):
         return ModelFailure(message, "UNAUTHORIZED_MODEL_ACCESS", retry=False)
     if status < 500 and status not in (408, 409, 429):
         return ModelFailure(message, REJECTED, retry=False)
     wait_s = None
     with suppress(KeyError, ValueError):
-        wait_s = float(max(0, int(response.headers["Retry-After"])))
+        wait_s = max(0.0, float(response.headers["Retry-After"]))
     return ModelFailure(message, wait_s=wait_s)
