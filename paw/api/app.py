@@ -9,8 +9,10 @@ from typing import Any
 import msgspec
 from quart import Request, Response
 from quart.globals import request_ctx
+from quart.wrappers.base import BaseRequestWebsocket
 from quart_trio import QuartTrio
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+from werkzeug.routing import MapAdapter, PathConverter
 
 from actors import AskError, OutcomeUnknown
 from paw.api import guard, openapi
@@ -26,11 +28,24 @@ UPLOAD_BYTES_MAX = 128 * 2**20
 ALWAYS = {"X-Content-Type-Options": "nosniff"}
 
 
+class App(QuartTrio):
+    def create_url_adapter(self, request: BaseRequestWebsocket | None) -> MapAdapter | None:
+        """Routes by path alone. Werkzeug would fail on an odd Host before the guard saw it."""
+        if request is None:
+            return None
+        return self.url_map.bind("", path_info=request.path, default_method=request.method)
+
+
+class AnyPath(PathConverter):
+    regex, part_isolating = "(?s:.+?)", False  # an absolute one too
+
+
 def make_app(paw: Operations, routes: Sequence[Route], token: str, bound_to: str) -> QuartTrio:
-    app = QuartTrio("paw", static_folder=None, root_path=os.path.dirname(__file__))
+    app = App("paw", static_folder=None, root_path=os.path.dirname(__file__))
     # A turn may stream for hours. A reader that stalls is the server's to drop.
     app.config.update(MAX_CONTENT_LENGTH=UPLOAD_BYTES_MAX, BODY_TIMEOUT=600, RESPONSE_TIMEOUT=None)
     app.url_map.merge_slashes = False
+    app.url_map.converters["path"] = AnyPath
 
     async def document(call: Call) -> dict[str, Any]:
         """This description of the API."""
@@ -95,12 +110,18 @@ async def _handle(
             variables["query"] = msgspec.convert(given, hints["query"], strict=False)
         if "body" in hints:
             variables["body"] = msgspec.json.decode(await _body(call.request), type=hints["body"])
+        elif _has_body(call.request) and not route.upload:
+            await _body(call.request)  # not needed, but in the way of the next request
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Invalid(f"The request is not valid: {error}") from None
     except RecursionError:
         raise Invalid("The request is nested too deeply.") from None
     result = await route.handler(call, **variables)
     return result if isinstance(result, Response) else _json(result, route.status)
+
+
+def _has_body(request: Request) -> bool:
+    return bool(request.content_length) or "Transfer-Encoding" in request.headers
 
 
 async def _body(request: Request) -> bytes:
@@ -131,6 +152,8 @@ def _refusal(request: Request, error: Exception) -> Response:
         response = _json(body, 400 if status == Invalid.status else status)
     else:
         response = _json({"detail": detail}, status)
+    if _has_body(request):  # which may be unread, and then the connection cannot go on
+        response.headers["Connection"] = "close"
     if status == guard.Unauthorized.status:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response

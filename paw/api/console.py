@@ -96,6 +96,8 @@ async def stop(call: Call, query: Which) -> dict[str, bool]:
 async def upload(call: Call) -> Uploaded:
     """Put a file into the work folder. Its `url` can then be attached to a message."""
     settings = await call.paw.settings(call.agent)
+    if call.request.content_length is None:  # the form's parser would take any amount
+        await call.request.get_data()
     if (file := (await call.request.files).get("file")) is None:
         raise Invalid("Send a multipart form with a field named `file`.")
     name = re.split(r"[/\\]", file.filename or "")[-1]

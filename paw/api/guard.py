@@ -24,7 +24,7 @@ def check_site(request: Request, config: ServerConfig, bound_to: str) -> str | N
     """Keeps out pages of other sites, also by DNS rebinding. Returns an origin to allow."""
     own = (*config.allowed_hosts, bound_to.lower(), (request.server or ("",))[0])
     if (host := _host(request)) not in LOOPBACK and host not in own:
-        raise Forbidden(f"The host {host!r} is not in server.allowed_hosts.")
+        raise Forbidden(f"The host {host or ''!r} is not in server.allowed_hosts.")
     if (origin := request.headers.get("Origin")) is None:
         return None
     if origin.lower() in (allowed.lower() for allowed in config.allowed_origins):
