@@ -89,9 +89,13 @@ def get(key: str, agent: str | None) -> None:
 @of_agent
 def set_(key: str, value: str, agent: str | None) -> None:
     """Change one setting. Write a list as '[a, b]'. Comments in the file are kept."""
-    from paw.home import yamlfile
+    from paw.home import agents, yamlfile
 
-    yamlfile.edit(*_file(agent), {key: yamlfile.value_of(value)})
+    changes = {key: yamlfile.value_of(value)}
+    if agent:
+        yamlfile.edit(*_file(agent), changes)
+    else:
+        agents.edit_config(_home(), changes)
 
 
 @config.command()

@@ -9,7 +9,7 @@ from pathlib import Path
 from paw.disk import write_private
 from paw.errors import Conflict, Invalid, TooMany
 from paw.home import yamlfile
-from paw.home.config import AgentConfig
+from paw.home.config import AgentConfig, Config, spelling
 from paw.home.layout import AGENT_ID, AgentFolder, Home
 
 AGENTS_MAX = 256
@@ -49,6 +49,14 @@ def create(
     finally:
         shutil.rmtree(draft.root, ignore_errors=True)
     return home.agent(agent_id)
+
+
+def edit_config(home: Home, changes: Mapping[str, object]) -> Config:
+    """Edit `config.yaml`. An active agent that does not exist would fail every request."""
+    for key, value in changes.items():
+        if spelling(key) == "active_agent" and value is not None:
+            home.agent(str(value).strip())
+    return yamlfile.edit(home.config, Config, changes)
 
 
 def discard(home: Home, folder: AgentFolder) -> Path:

@@ -25,7 +25,7 @@ def hold(home: Home) -> Iterator[Callable[[str], None]]:
 
     The kernel drops the lock when the process dies, so none is ever stale.
     """
-    with open(home.lock, "a") as file:
+    with open(os.open(home.lock, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
         deadline = time.monotonic() + 0.2  # a client that is only looking holds it for a moment
         while not _try_lock(file, fcntl.LOCK_EX):
             if time.monotonic() > deadline:
@@ -35,9 +35,8 @@ def hold(home: Home) -> Iterator[Callable[[str], None]]:
             time.sleep(0.01)
 
         def announce(url: str) -> None:
-            file.truncate(0)
-            file.write(json.dumps(Running(os.getpid(), url)))
-            file.flush()
+            """In place, so that no client finds the file empty, and a full disk is no obstacle."""
+            os.pwrite(file.fileno(), json.dumps(Running(os.getpid(), url)).encode().ljust(256), 0)
 
         announce("")
         yield announce

@@ -48,7 +48,7 @@ class Operations:
         return Chats(*await self._roster.ask(Open, agent, within=DEADLINE_S))
 
     async def edit_config(self, changes: Mapping[str, object]) -> Config:
-        return await on_disk(partial(yamlfile.edit, self.home.config, Config, changes))
+        return await on_disk(partial(agents.edit_config, self.home, changes))
 
     async def edit_agent(self, agent: str, changes: Mapping[str, object]) -> Settings:
         path = self.home.agent(agent).config
