@@ -1,5 +1,6 @@
 """The `paw` command. It imports little until a subcommand needs more."""
 
+import io
 import sys
 
 import click
@@ -38,8 +39,12 @@ for command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a model may say what the locale cannot
     try:
         paw(prog_name="paw")
+    except UnicodeEncodeError:
+        sys.exit("paw: An argument is not valid text.")
     except (PawError, OSError) as error:
         click.echo(f"paw: {harmless(str(error))}", err=True)
         sys.exit(getattr(error, "exit_code", 1))

@@ -1,5 +1,6 @@
 """Finding the home's daemon, starting it if need be, and calling its API."""
 
+import json
 import os
 import subprocess
 import sys
@@ -51,9 +52,16 @@ class Client:
             if response.status_code == 401:
                 raise PawError("The daemon has another token. Set PAW_TOKEN as it was set for it.")
             if response.is_error:
-                response.read()
-                raise PawError(response.json()["detail"])
+                raise _refusal(response)
             yield response
+
+
+def _refusal(response: httpx2.Response) -> PawError:
+    try:
+        detail = json.loads(response.read())["detail"]
+    except (ValueError, LookupError, TypeError):
+        detail = f"The daemon refused the request with HTTP {response.status_code}."
+    return (NoDaemon if response.status_code in (503, 504) else PawError)(detail)
 
 
 def segment(text: str) -> str:

@@ -12,7 +12,7 @@ import click
 
 from paw.cli import setup, turns
 from paw.cli.client import connect, segment
-from paw.cli.terminal import agent_option, as_json, is_interactive, note, show_json
+from paw.cli.terminal import agent_option, as_json, harmless, is_interactive, note, show_json
 from paw.errors import Invalid, PawError, TooLarge
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,11 +33,12 @@ class Conversation:
         self._client, self._agent = connect(agent), agent
         self.session = session or f"cli-{secrets.token_hex(4)}"
         self.agent = agent or self._client.call("GET", "/config")["active_agent"]
-        slot = self._client.call("GET", f"/agents/{segment(self.agent)}")["active_model"]
-        configured = slot and f"{slot['provider_id']}:{slot['model']}"
-        model = model or os.environ.get("PAW_MODEL")  # the daemon may have been started without it
+        found = self._client.call("GET", f"/agents/{segment(self.agent)}")
+        configured = (slot := found["active_model"]) and f"{slot['provider_id']}:{slot['model']}"
+        if not (model or found["model"]):
+            model = os.environ.get("PAW_MODEL")  # the daemon may have been started without it
         setup.ensure(self._client.home, configured, model)
-        self._model = None if configured in (None, model) else model
+        self._model = None if configured in (None, model) else model or None
 
     def pin_model(self) -> None:
         """Make the model the chat's own, so that /model can change it again."""
@@ -90,7 +91,7 @@ def ask(text: tuple[str, ...], as_json: bool, **options: str | None) -> None:
     if as_json:
         show_json({**last, "text": turns.answer_in(last)})
     elif not live and (answer := turns.answer_in(last)):
-        sys.stdout.write(answer + "\n")
+        click.echo(harmless(answer))  # a pipe often ends in a terminal too
     _explain(last)
     sys.exit(EXIT_CODES[last["status"]])
 

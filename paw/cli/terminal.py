@@ -23,7 +23,7 @@ def is_interactive() -> bool:
 
 
 def show_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2, ensure_ascii=sys.stdout.isatty()))
+    click.echo(json.dumps(value, indent=2))  # in ASCII, with every control escaped
 
 
 def show_table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

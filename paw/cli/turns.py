@@ -50,7 +50,7 @@ def frames(client: Client, agent: str | None, body: dict[str, Any]) -> Iterator[
 def answer_in(response: Frame) -> str:
     """What the agent said, without its reasoning and tool calls."""
     parts = [p for m in response["output"] if m["type"] == "message" for p in m["content"]]
-    return "\n\n".join(part.get("text") or f"[File: {part['file_url']}]" for part in parts)
+    return "\n\n".join(filter(None, map(_text, parts)))
 
 
 class Display:
@@ -75,7 +75,7 @@ class Display:
     def _content(self, frame: Frame) -> None:
         if frame["delta"] or frame["msg_id"] not in self._shown:
             self._shown.add(frame["msg_id"])
-            sys.stdout.write(harmless(frame.get("text") or f"[File: {frame['file_url']}]"))
+            sys.stdout.write(harmless(_text(frame)))
             sys.stdout.flush()
             self._in_line = True
 
@@ -93,6 +93,10 @@ class Display:
             note(f"→ {data['name']} {_brief(data['arguments'])}")
         elif kind == "plugin_call_output" and data["state"] != "success":
             note(f"  {data['state']}: {_brief(data['output'])}")
+
+
+def _text(part: Frame) -> str:
+    return str(part["text"]) if "text" in part else f"[File: {part['file_url']}]"
 
 
 def _brief(text: str) -> str:
