@@ -34,6 +34,10 @@ def download(home: Home, model: LocalModel) -> None:
         cause = str(error).strip().partition("\n")[0]
         raise Unavailable(f"Could not download {model.repository}: {cause}") from error
     if model.converted:
-        convert.to_gguf(staging, staging / model.file)
+        try:
+            convert.to_gguf(staging, staging / model.file)
+        except (ValueError, LookupError) as error:
+            shutil.rmtree(staging)
+            raise Unavailable(f"Could not convert {model.repository}: {error!r}") from error
     (staging / model.file).replace(target)
     shutil.rmtree(staging)

@@ -1,6 +1,7 @@
 """Keeping a local model's server alive for as long as its gateway is."""
 
 import importlib.util
+import re
 import secrets
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -15,6 +16,7 @@ from paw.models.exchange import ModelFailure
 from paw.models.local.download import NEEDS_EXTRA
 
 LOAD_S = 600
+_ERROR = re.compile(r"^[\d.]+ E (.*)", re.MULTILINE)
 
 
 class Endpoint(NamedTuple):
@@ -30,7 +32,7 @@ class Server:
     """Starts when it is first needed. Dying later is a crash, which restarts the gateway."""
 
     def __init__(self, nursery: trio.Nursery, weights: str, window: int) -> None:
-        self._nursery = nursery
+        self._nursery, self._weights = nursery, weights
         self._argv = [sys.executable, "-P", "-m", "paw.models.local.server", weights, str(window)]
         self._settled: trio.Event | None = None
         self._endpoint: Endpoint | None = None
@@ -44,7 +46,11 @@ class Server:
             self._nursery.start_soon(self._run, self._settled)
         await self._settled.wait()
         if self._endpoint is None:
-            raise ModelFailure(f"llama.cpp could not load it: {self._last_words()}", retry=False)
+            raise ModelFailure(
+                f"llama.cpp could not load {self._weights}. If the file is damaged, delete it and "
+                f"run `paw setup`. {self._cause()}",
+                retry=False,
+            )
         return self._endpoint
 
     async def _run(self, settled: trio.Event) -> None:
@@ -64,7 +70,7 @@ class Server:
                 process.kill()
             status = await process.wait()
         if self._endpoint is not None:
-            raise ServerDied(f"llama.cpp exited with status {status}: {self._last_words()}")
+            raise ServerDied(f"llama.cpp exited with status {status}. {self._cause()}")
         self._settled = None
         settled.set()
 
@@ -72,8 +78,10 @@ class Server:
         async for block in stream:
             self._errors = (self._errors + block)[-2000:]
 
-    def _last_words(self) -> str:
-        return " ".join(self._errors.decode(errors="replace").split())[-400:]
+    def _cause(self) -> str:
+        """The first error that llama.cpp logged, since the later ones follow from it."""
+        text = self._errors.decode(errors="replace")
+        return " ".join((found[1] if (found := _ERROR.search(text)) else text).split())[-300:]
 
 
 @asynccontextmanager

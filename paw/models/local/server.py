@@ -21,7 +21,10 @@ def main() -> None:
     params.n_predict = params.n_ctx // 2  # small models sometimes never stop
     params.cache_ram_mib = 1024
     params.verbosity = 1
-    server = xllamacpp.Server(params)
+    try:
+        server = xllamacpp.Server(params)
+    except RuntimeError:
+        sys.exit(1)  # llama.cpp has logged the cause, which a traceback would bury
     print(server.listening_address, file=address, flush=True)
     sys.stdin.read()
     os._exit(0)
