@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
+import pexpect
 import pytest
 
 from paw.home import lock
@@ -45,6 +47,30 @@ def frames_of(response):
             event_id = None
 
 
+def response_of(frames):
+    return [frame for frame in frames if frame.get("object") == "response"][-1]
+
+
+def texts_of(messages):
+    """The text of each message that has some, without the model's script."""
+    parts = (part for m in messages if m["type"] == "message" for part in m["content"])
+    return [part["text"].partition(" @@")[0] for part in parts if "text" in part]
+
+
+def answer_of(frames):
+    return "|".join(texts_of(response_of(frames)["output"]))
+
+
+def up_to_text(frames):
+    """Takes frames from a stream, up to and including its next piece of text."""
+    taken = []
+    for frame in frames:
+        taken.append(frame)
+        if frame.get("delta") and frame["type"] == "text":
+            return taken
+    raise AssertionError(f"The stream ended without text: {taken[-1:]}")
+
+
 class Outside:
     def __init__(self, root, model):
         self.home, self.model, self.process = Home(root / "home"), model, None
@@ -78,7 +104,7 @@ class Outside:
         return self.process.wait(30)
 
     def cli(self, *args, **options):
-        options.setdefault("input", "")
+        options = {"timeout": 120} | ({} if "stdin" in options else {"input": ""}) | options
         return subprocess.run(
             [PAW, *args],
             env=self.environment,
@@ -89,20 +115,45 @@ class Outside:
         )
 
     @contextmanager
+    def terminal(self, *args):
+        """The command in a terminal of its own."""
+        environment = self.environment | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+        with pexpect.spawn(PAW, [*args], env=environment, encoding="utf-8", timeout=60) as child:
+            yield child
+
+    def connect(self):
+        """A bare socket, for what no HTTP client would send."""
+        return socket.create_connection(("127.0.0.1", self.http.base_url.port), timeout=60)
+
+    def descriptors(self):
+        if not os.path.isdir("/proc/self/fd"):
+            pytest.skip("Counting another process's descriptors needs /proc.")
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    def complaints(self):
+        """What the daemon has logged besides that it serves."""
+        return [line for line in self.home.log.read_text().splitlines() if " INFO " not in line]
+
+    @contextmanager
     def stream(self, text="", session="s", headers=None, **body):
         body = {"input": text, "session_id": session, **body}
         with self.http.stream("POST", "/api/console/chat", json=body, headers=headers) as response:
             yield response
 
-    def ask(self, text, session="s", headers=None, **body):
+    def ask(self, text="", session="s", headers=None, **body):
         """All the frames of a turn."""
         with self.stream(text, session, headers, **body) as response:
             assert response.status_code == 200, response.read()
             return list(frames_of(response))
 
+    def chat(self, session="s"):
+        return next(c for c in self.http.get("/api/chats").json() if c["session_id"] == session)
+
     def history(self, session="s"):
-        chat = next(c for c in self.http.get("/api/chats").json() if c["session_id"] == session)
-        return self.http.get(f"/api/chats/{chat['id']}").json()
+        return self.http.get(f"/api/chats/{self.chat(session)['id']}").json()
+
+    def stop_turn(self, session="s"):
+        return self.http.post("/api/console/chat/stop", params={"chat_id": session}).json()
 
     def close(self):
         self.http.close()

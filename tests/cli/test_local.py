@@ -1,0 +1,115 @@
+"""Models that run on this machine."""
+
+import importlib.util
+import json
+import os
+import signal
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pexpect
+import pytest
+
+from paw.models.local.catalog import TRIAL
+from tests.support.outside import need, until
+
+NOT_A_MODEL = b"junk" * 100_000
+
+
+class Hub(BaseHTTPRequestHandler):
+    """Serves one file as the Hugging Face Hub does."""
+
+    def do_HEAD(self):
+        self.server.asked.append(self.path)
+        self.send_response(200 if self.path.endswith("/junk.gguf") else 404)
+        self.send_header("X-Repo-Commit", "0" * 40)
+        self.send_header("ETag", '"junk"')
+        self.send_header("Content-Length", str(len(NOT_A_MODEL)))
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.wfile.write(NOT_A_MODEL)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def local(stopped):
+    need("xllamacpp", importlib.util.find_spec("xllamacpp"))
+    del stopped.environment["PAW_MODEL"]
+    return stopped
+
+
+@pytest.fixture
+def hub(local, tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.asked = []
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        local.environment = {k: v for k, v in local.environment.items() if not k.startswith("HF_")}
+        local.environment["HF_ENDPOINT"] = f"http://127.0.0.1:{server.server_port}"
+        local.environment["HF_HOME"] = str(tmp_path / "hub")
+        yield server
+        server.shutdown()
+
+
+def running(column):
+    """Each live process's id, and a column of `ps`."""
+    rows = subprocess.check_output(["ps", "-A", "-o", "pid=,stat=", "-o", f"{column}="], text=True)
+    split = (row.split(None, 2) for row in rows.splitlines())
+    return {int(pid): value for pid, state, value in split if not state.startswith("Z")}
+
+
+def llama_of(paw):
+    (pid,) = (pid for pid, parent in running("ppid").items() if int(parent) == paw.process.pid)
+    return pid
+
+
+def test_a_download_asks_first_and_shows_progress_and_a_damaged_file_is_named(local, hub):
+    command, weights = ("setup", "-m", "local:me/mine/junk.gguf"), local.home.models / "me/mine"
+    with local.terminal(*command) as child:
+        child.expect(r"Download me/mine .*\?")
+        child.sendline("n")
+        child.expect(pexpect.EOF)
+    assert (child.exitstatus, hub.asked, local.home.config.exists()) == (1, [], False)
+    with local.terminal(*command) as child:
+        child.expect(r"Download me/mine .*\?")
+        child.sendline("")
+        child.expect(r"100%\|")
+        child.expect("The default model is local:me/mine/junk.gguf")
+    assert {path.name: path.read_bytes() for path in weights.iterdir()} == {
+        "junk.gguf": NOT_A_MODEL
+    }
+    done = local.start().cli("ask", "hello")
+    assert done.returncode == 1
+    for words in (str(weights / "junk.gguf"), "delete it", "invalid magic"):
+        assert words in done.stderr
+
+
+def test_a_download_that_fails_configures_nothing(local, hub):
+    done = local.cli("setup", "-m", "local:me/mine/missing.gguf")
+    assert (done.returncode, "Could not download me/mine" in done.stderr) == (1, True)
+    assert not local.home.config.exists()
+
+
+def test_a_real_model_converses_and_llama_cpp_lives_and_dies_with_the_daemon(local):
+    def ask(text):
+        done = local.cli("ask", "--json", "-s", "real", text, timeout=600)
+        assert done.returncode == 0, done.stderr
+        answer = json.loads(done.stdout)
+        assert answer["text"].strip()
+        return answer["usage"]["input_tokens"]
+
+    done = local.cli("setup", "-m", f"local:{TRIAL}", timeout=900)
+    need(TRIAL, "Could not download" not in done.stderr)
+    assert done.returncode == 0, done.stderr
+    local.start()
+    first_prompt, first_server = ask("In one word, what is the capital of France?"), llama_of(local)
+    os.kill(first_server, signal.SIGKILL)
+    assert ask("In one word, what is the capital of Italy?") > first_prompt
+    second_server = llama_of(local)
+    assert second_server != first_server
+    local.kill()
+    until(lambda: second_server not in running("ppid"))
