@@ -78,6 +78,7 @@ hidden >out now
 a | b | c⏎hidden now >out
 2>&1 x=1 hidden now
 >&- hidden now
+env 'a$=1' hidden now
 builtin eval 'hidden' now
 trap -- 'hidden now' EXIT
 bash -xc -- 'hidden now'

@@ -145,7 +145,7 @@ def _split(
             operands -= 1
             if not word.fixed and word.text[0] in "$`" and "/" not in word.text:
                 _undecided(words[0], notes)
-        elif wrapper.assignments and NAMED.match(word.text):
+        elif wrapper.assignments and ("=" in word.text if word.fixed else NAMED.match(word.text)):
             variables.note_assignment(word, notes)
         else:
             break
