@@ -1,0 +1,52 @@
+"""Reading from a command's errors which files the sandbox kept from it.
+
+This only decides what is offered to the owner. A wrong guess costs a question, and opens nothing.
+"""
+
+import os
+import re
+from collections.abc import Mapping
+
+from paw.sandbox.view import level_of
+from paw.sandbox.warden.plan import HIDDEN, WRITE, is_inside
+
+PATHS_MAX = 3
+LINES_MAX = 200
+
+_ERROR = re.compile(
+    r"Read-only file system|Permission denied|Operation not permitted|No such file or directory"
+    r"|Directory nonexistent|EROFS|EACCES|ENOENT"
+)
+_PATH = re.compile(r"""['‘"]((?:/|\.\./)[^'’"]*)['’"]|(?<=\s)((?:/|\.\./)[^:'"]*)(?=:|$)""")
+_CHANGES_FOLDER = re.compile(
+    r"cannot (remove|move|create)|failed to (remove|create)|temporary file"
+)
+_CHANGES_FILE = re.compile(r"Read-only|EROFS|cannot touch|for writing|changing|^tee:")
+_NOT_FILES = ("/proc", "/sys", "/dev")
+
+
+def blocked_access(command: str, output: str, cwd: str, view: Mapping[str, int]) -> list[str]:
+    """Entries such as `read:/path` and `write:/path`."""
+    found: dict[str, None] = {}
+    errors = [line[:1000] for line in output.splitlines() if _ERROR.search(line)]
+    for line in errors[-LINES_MAX:]:
+        for quoted, bare in _PATH.findall(line):
+            if "\0" not in (given := quoted or bare) and (
+                need := _need(given, line, command, cwd, view)
+            ):
+                found[need] = None
+    return list(found)[:PATHS_MAX]
+
+
+def _need(given: str, line: str, command: str, cwd: str, view: Mapping[str, int]) -> str | None:
+    real = os.path.realpath(os.path.join(cwd, given))
+    level, exists = level_of(real, view), os.path.exists(real)
+    if level == WRITE or any(is_inside(real, folder) for folder in _NOT_FILES):
+        return None
+    redirected = re.search(rf""">\|?\s*["']?{re.escape(given)}""", command)
+    if _CHANGES_FOLDER.search(line) or (not exists and (redirected or _CHANGES_FILE.search(line))):
+        folder = os.path.dirname(real)
+        return f"write:{folder}" if folder != "/" and os.path.isdir(folder) else None
+    if exists and (redirected or _CHANGES_FILE.search(line)):
+        return f"write:{real}"
+    return f"read:{real}" if exists and level == HIDDEN else None
