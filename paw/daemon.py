@@ -12,6 +12,7 @@ from paw.home.settings import settings
 from paw.models.choice import Provider
 from paw.models.gateway import STREAMS_MAX, GatewayMail, MakeTransport, gateway
 from paw.registry import Registry
+from paw.sandbox.launcher import launcher
 from paw.workspaces.operations import Operations
 from paw.workspaces.roster import roster
 from paw.workspaces.workspace import Workspace
@@ -41,15 +42,21 @@ def daemon(
         name="gateways",
         idle_s=1800,
     )
+    warden = Child(launcher, environment, str(home.root), mailbox=1024, backoff=PATIENTLY)
+    port = listening.socket.getsockname()[1] if listening else 0
     workspaces: Keyed[str, Workspace] = Keyed(
-        lambda agent: Workspace(home.agent(agent), registry, config.ref, lambda p: gateways[p].ref),
+        lambda agent: Workspace(
+            home.agent(agent), registry, config.ref, lambda p: gateways[p].ref, warden.ref, port
+        ),
         name="workspaces",
     )
     agents = Child(roster, home, config.ref, workspaces, mailbox=1024, start_s=60)
-    paw = Operations(home, config.ref, agents.ref, workspaces, lambda: root)
+    paw = Operations(home, config.ref, agents.ref, workspaces, warden.ref, port, lambda: root)
     servers = []
     if listening is not None:  # it stops after the sessions, so that streams can say why they end
         app = partial(make_app, paw, registry.routes, listening.token, listening.host)
         servers.append(Child(http, listening.socket, app, backoff=PATIENTLY))
-    root: Supervisor = one_for_one(config, *servers, gateways, workspaces, agents, name="paw")
+    root: Supervisor = one_for_one(
+        config, *servers, gateways, warden, workspaces, agents, name="paw"
+    )
     return root, paw

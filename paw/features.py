@@ -1,8 +1,8 @@
 """Everything that paw ships with, as entries for the registry."""
 
-from paw.api import agents, chats, console, openai, system
+from paw.api import agents, chats, console, openai, system, trust
 from paw.registry import Feature
-from paw.tools import clock, files, media, search
+from paw.tools import batch, clock, files, media, search, shell, web, web_search
 from paw.turn import calls, commands, persona
 
 BUILT_IN = (
@@ -14,16 +14,27 @@ BUILT_IN = (
             files.append_file,
             search.grep_search,
             search.glob_search,
+            shell.execute_shell_command,
+            batch.run_tool_batch,
+            web.web_fetch,
+            web_search.web_search,
             media.view_image,
             media.send_file_to_user,
             clock.get_current_time,
             clock.set_user_timezone,
         ),
-        tool_middlewares=(calls.limit_output,),
+        tool_middlewares=(calls.tidy_output,),
     ),
     persona.FEATURE,
     commands.FEATURE,
     Feature(
-        routes=(*system.routes, *console.routes, *chats.routes, *agents.routes, *openai.routes)
+        routes=(
+            *system.routes,
+            *console.routes,
+            *chats.routes,
+            *agents.routes,
+            *openai.routes,
+            *trust.routes,
+        )
     ),
 )

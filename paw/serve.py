@@ -71,10 +71,14 @@ def _url(listening: socket.socket) -> str:
 
 
 def _log_to(home: Home) -> None:
+    from paw.home.masking import KnownSecrets, MaskingFormatter
+
     file = RotatingFileHandler(home.log, maxBytes=LOG_BYTES_MAX, backupCount=1, encoding="utf-8")
     to_the_file = os.path.samestat(os.fstat(2), os.stat(home.log))  # started in the background
     handlers: list[logging.Handler] = [file] if to_the_file else [file, logging.StreamHandler()]
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
+    for handler in handlers:
+        handler.setFormatter(MaskingFormatter(KnownSecrets(home, os.environ)))
+    logging.basicConfig(handlers=handlers)
     logging.getLogger("paw").setLevel(logging.INFO)
     logging.raiseExceptions = False  # a full disk must not fail whoever logs
 

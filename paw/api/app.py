@@ -117,7 +117,10 @@ async def _handle(
     except RecursionError:
         raise Invalid("The request is nested too deeply.") from None
     result = await route.handler(call, **variables)
-    return result if isinstance(result, Response) else _json(result, route.status)
+    if isinstance(result, Response):
+        return result
+    data = (await call.paw.mask()).json(msgspec.json.encode(result))
+    return Response(data, route.status, content_type="application/json")
 
 
 def _has_body(request: Request) -> bool:

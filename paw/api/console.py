@@ -2,8 +2,6 @@
 
 import os
 import re
-import secrets
-import shutil
 from collections.abc import AsyncIterator
 from typing import Annotated, Any, BinaryIO
 from urllib.parse import quote
@@ -15,10 +13,13 @@ from quart import Response
 
 from paw.api.call import Call, ModelSlot, Routes, event_stream
 from paw.api.content import Given, parts_of
-from paw.disk import replacing
 from paw.errors import Invalid, NotFound
 from paw.governance import paths
-from paw.journal.records import ChatKey
+from paw.governance.commands import ASKED_AT
+from paw.governance.engine import rule_of
+from paw.home.masking import Mask
+from paw.home.policy import Rule, Subject
+from paw.journal.records import ChatKey, Lesson, Terms
 from paw.sessions.follow import Follower
 from paw.sessions.frames import Position
 from paw.sessions.messages import Submission
@@ -38,6 +39,12 @@ class InputMessage(Struct):
     metadata: dict[str, Any] | None = None
 
 
+class Context(Struct):
+    approval_level: str | None = None  # for this turn, in place of the agent's
+    unattended: bool = False  # deny what would ask, and end the turn as blocked
+    grants: Annotated[list[dict[Subject, str]], Meta(max_length=100)] = []  # rules that allow
+
+
 class ChatRequest(Struct):
     input: str | list[InputMessage] = ""
     session_id: str | None = None
@@ -47,6 +54,7 @@ class ChatRequest(Struct):
     reconnect: bool = False
     idempotency_key: str | None = None
     model_slot_override: ModelSlot | str | None = None
+    request_context: Context | None = None
 
 
 class Which(Struct):
@@ -70,20 +78,22 @@ async def chat(call: Call, body: ChatRequest) -> Response:
         body.channel or "console", body.user_id or "default", body.session_id or "default"
     )
     if body.reconnect or after:
-        return event_stream(_events(chats.follow(key, after)), {})
+        return event_stream(_events(chats.follow(key, after), chats.settings.mask), {})
     messages = [InputMessage(body.input)] if isinstance(body.input, str) else body.input
     if not (parts := await parts_of([message.content for message in messages], chats.settings)):
         raise Invalid("The message is empty.")
     own_id = (messages[0].metadata or {}).get("qwenpaw_client_message_id")
+    context = body.request_context or Context()
     submission = Submission(
         parts=parts,
         sender=f"{key.channel}:{key.user_id}",
         key=idempotency_key(call, body.idempotency_key or own_id),
         model=str(body.model_slot_override) if body.model_slot_override else None,
+        terms=_terms(context),
     )
     accepted, follower = await chats.say(key, submission)
     ids = {"X-Chat-Id": accepted.chat_id, "X-Message-Id": accepted.message_id}
-    return event_stream(_events(follower), ids)
+    return event_stream(_events(follower, chats.settings.mask), ids)
 
 
 @routes.add("POST", "/api/console/chat/stop")
@@ -106,10 +116,8 @@ async def upload(call: Call) -> Uploaded:
     )
 
     def save() -> Uploaded:
-        real = paths.locate(paths.work_folder(settings), f"uploads/{secrets.token_hex(4)}")
-        with paths.folder_at(real, create=True) as folder, replacing(folder, name or "file") as new:
-            shutil.copyfileobj(file.stream, new)
-            return Uploaded(f"{real}/{name or 'file'}", name or "file", new.tell())
+        url = paths.copy_in(file.stream, paths.work_folder(settings), "uploads", name or "file")
+        return Uploaded(url, name or "file", file.stream.tell())
 
     return await on_disk(save)
 
@@ -136,6 +144,19 @@ def idempotency_key(call: Call, in_body: object = None) -> str | None:
     return key
 
 
+def _terms(context: Context) -> Terms:
+    granted = tuple(Lesson(*pair) for grant in context.grants for pair in grant.items())
+    level = context.approval_level and context.approval_level.strip().lower()
+    if level not in (None, "", *ASKED_AT):
+        raise Invalid(f"approval_level is one of {', '.join(ASKED_AT)}.")
+    for lesson in granted:
+        try:
+            Rule.model_validate(rule_of(lesson))
+        except ValueError:
+            raise Invalid(f"A grant to {lesson.subject} is not valid.") from None
+    return Terms(level or None, context.unattended, granted)
+
+
 def _last_event_id(call: Call) -> Position | None:
     if not (given := call.request.headers.get("Last-Event-ID")):
         return None
@@ -144,17 +165,17 @@ def _last_event_id(call: Call) -> Position | None:
     return Position(*map(int, found.groups()))
 
 
-async def _events(follower: Follower) -> AsyncIterator[bytes]:
+async def _events(follower: Follower, mask: Mask) -> AsyncIterator[bytes]:
     while frames := await follower.read():
         out = bytearray()
         for item in frames:
             if len(out) > WRITE_BYTES:  # all that a stalled reader can hold on to
-                yield bytes(out)
+                yield mask.json(bytes(out))
                 out.clear()
             if item.position is not None:
                 out += b"id: %d.%d.%d\n" % item.position
             out += b"data: %b\n\n" % _encode(item.frame)
-        yield bytes(out)
+        yield mask.json(bytes(out))
 
 
 async def _blocks(file: BinaryIO) -> AsyncIterator[bytes]:

@@ -14,6 +14,7 @@ from paw.api.call import Call, Routes, event_stream
 from paw.api.console import idempotency_key
 from paw.api.content import Given, parts_of
 from paw.errors import Invalid, PawError, TooLarge
+from paw.home.masking import Mask
 from paw.home.settings import Settings
 from paw.journal.records import ChatKey, Earlier
 from paw.sessions import frames
@@ -85,14 +86,15 @@ async def complete(call: Call, body: CompletionRequest) -> Response:
         archived=not session,
     )
     accepted, follower = await chats.say(chat, submission)
-    answer = Answer(body.model, accepted.message_id, follower)
+    answer = Answer(body.model, accepted.message_id, follower, chats.settings.mask)
     headers = {"X-Chat-Id": accepted.chat_id}
     if body.stream:
         with_usage = bool(body.stream_options and body.stream_options.include_usage)
         return event_stream(answer.chunks(with_usage), headers)
     status, whole = await answer.whole()
     headers["X-Should-Retry"] = "false"  # the turn ran, and a retry would run its tools again
-    return Response(msgspec.json.encode(whole), status, headers, content_type="application/json")
+    data = chats.settings.mask.json(msgspec.json.encode(whole))
+    return Response(data, status, headers, content_type="application/json")
 
 
 def _check(body: CompletionRequest) -> None:
@@ -128,8 +130,8 @@ def _model(settings: Settings) -> dict[str, Any]:
 class Answer:
     """Retells a turn's frames as one completion."""
 
-    def __init__(self, model: str, message_id: str, follower: Follower) -> None:
-        self._follower = follower
+    def __init__(self, model: str, message_id: str, follower: Follower, mask: Mask) -> None:
+        self._follower, self._mask = follower, mask
         self._head = {"id": f"chatcmpl-{message_id}", "created": int(time.time()), "model": model}
         self._fields: dict[str, str] = {}  # where each message's text goes, by its id
         self._sent: dict[str, str] = {}  # the same, for those of which some has gone
@@ -159,11 +161,14 @@ class Answer:
                     break
                 out += self._retell(frame)
             if out:
-                yield out
+                yield self._mask.json(out)
             out = b""
 
     def _retell(self, frame: frames.Frame) -> bytes:
         match frame:
+            case frames.Approval(status="pending"):  # this protocol has only text to say it in
+                self._sent[frame.request_id] = "content"
+                return self._chunk({"content": _question(frame)})
             case frames.Heartbeat():
                 return b": waiting\n\n"
             case frames.Message(status="in_progress"):
@@ -195,6 +200,12 @@ class Answer:
     def _chunk(self, delta: dict[str, str], finish: str | None = None) -> bytes:
         choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
         return _event(self._head | {"object": "chat.completion.chunk", "choices": choices})
+
+
+def _question(approval: frames.Approval) -> str:
+    quoted = "".join(f"    {line}\n" for line in approval.exact_target.splitlines())
+    how = f"Answer with `paw approvals approve {approval.request_id[:8]}`, or `deny`."
+    return f"\n\nThis waits for approval:\n\n{quoted}\n{how}"
 
 
 def _event(value: object) -> bytes:

@@ -6,7 +6,7 @@ import sys
 import click
 
 from paw import __version__
-from paw.cli import agents, chats, config, daemon, setup, talk, tree
+from paw.cli import agents, chats, config, daemon, setup, talk, tree, trust
 from paw.cli.terminal import harmless
 from paw.errors import PawError
 
@@ -34,6 +34,9 @@ for command in (
     config.config,
     config.secrets,
     tree.tree,
+    trust.approvals,
+    trust.policy,
+    trust.audit,
 ):
     paw.add_command(command)
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
-from paw.cli import setup, turns
+from paw.cli import setup, trust, turns
 from paw.cli.client import connect, segment
 from paw.cli.terminal import agent_option, as_json, harmless, is_interactive, note, show_json
 from paw.errors import Invalid, PawError, TooLarge
@@ -32,6 +32,7 @@ class Conversation:
     def __init__(self, agent: str | None, session: str | None, model: str | None) -> None:
         self._client, self._agent = connect(agent), agent
         self.session = session or f"cli-{secrets.token_hex(4)}"
+        self.unattended = False
         self.agent = agent or self._client.call("GET", "/config")["active_agent"]
         found = self._client.call("GET", f"/agents/{segment(self.agent)}")
         configured = (slot := found["active_model"]) and f"{slot['provider_id']}:{slot['model']}"
@@ -48,10 +49,26 @@ class Conversation:
 
     def say(self, text: str, display: turns.Display | None) -> turns.Frame:
         """The turn's last response frame. Ctrl-C stops the turn."""
-        return self._follow({"input": text, "model_slot_override": self._model}, display)
+        terms = {
+            "model_slot_override": self._model,
+            "request_context": {"unattended": self.unattended},
+        }
+        return self._follow({"input": text, **terms}, display)
 
     def catch_up(self) -> turns.Frame:
         return self._follow({"reconnect": True}, turns.Display())
+
+    def _question(self, approval: turns.Frame) -> None:
+        if self.unattended:
+            return
+        client = connect(self._agent, start=False)
+        pending = client.call("GET", "/approval/list")["pending_approvals"]
+        if approval["request_id"] in (other["request_id"] for other in pending):  # and no replay
+            trust.show_question(approval, err=True)
+            if is_interactive():
+                trust.answer_at_prompt(client, approval)
+            else:
+                note("Waiting. Answer with `paw approvals approve` or `paw approvals deny`.")
 
     def _follow(self, body: dict[str, Any], display: turns.Display | None) -> turns.Frame:
         last: turns.Frame = {}
@@ -62,6 +79,8 @@ class Conversation:
                 last = frame if frame.get("object") == "response" else last
                 if display is not None:
                     display.show(frame)
+                if frame.get("type") == "approval" and frame["status"] == "pending":
+                    self._question(frame)
         except KeyboardInterrupt:
             client = connect(self._agent, start=False)
             client.call("POST", "/console/chat/stop", chat_id=self.session)
@@ -76,7 +95,8 @@ class Conversation:
 @click.argument("text", nargs=-1)
 @chat_options
 @as_json
-def ask(text: tuple[str, ...], as_json: bool, **options: str | None) -> None:
+@click.option("--unattended", is_flag=True, help="Deny what would ask, and then exit with 1.")
+def ask(text: tuple[str, ...], as_json: bool, unattended: bool, **options: str | None) -> None:
     """Ask one thing and print the answer. What is piped in is added to TEXT.
 
     Exits with 0 for an answer, 1 for a failure, 2 for wrong usage, 3 if the daemon cannot be
@@ -87,7 +107,9 @@ def ask(text: tuple[str, ...], as_json: bool, **options: str | None) -> None:
     if not (message := "\n\n".join(filter(str.strip, [words, piped]))):
         raise click.UsageError("Give some text, or pipe it in.")
     live = sys.stdout.isatty() and not as_json  # a pipe cannot take back an answer that broke off
-    last = Conversation(**options).say(message, turns.Display() if live else None)
+    chat = Conversation(**options)
+    chat.unattended = unattended
+    last = chat.say(message, turns.Display() if live else None)
     if as_json:
         show_json({**last, "text": turns.answer_in(last)})
     elif not live and (answer := turns.answer_in(last)):

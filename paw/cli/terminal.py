@@ -18,6 +18,11 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda found: "" if found[0] == "\r" else "\ufffd", text)
 
 
+def spelled_out(text: str) -> str:
+    """For what is to be approved: a character that would not show is written as its escape."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
 def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
 

@@ -66,6 +66,8 @@ class Display:
             self._message(frame)
         elif frame.get("object") == "content" and self._kinds.get(frame["msg_id"]) == "message":
             self._content(frame)
+        elif frame.get("delta") and "output" in frame.get("data", ()):
+            note(frame["data"]["output"].removesuffix("\n"))
 
     def end_line(self) -> None:
         if self._in_line:

@@ -66,6 +66,8 @@ class Transcript:
     def apply(self, record: Record) -> None:
         turn = record.turn
         match event := record.event:
+            case Said(notice=True):
+                self._add(turn, event.parts)
             case Said(command=False):
                 for earlier in event.before:
                     self._add(turn, _recalled(earlier))

@@ -11,8 +11,33 @@ class Writes(Struct, frozen=True):
     path: str
 
 
+class Runs(Struct, frozen=True):
+    """The call's other effects are what the command may do beyond its sandbox."""
+
+    command: str
+    cwd: str = "."
+
+
+class Connects(Struct, frozen=True):
+    host: str
+    port: int
+    url: str = ""
+    vouched: bool = False  # the URL is the user's or a server's, and not the model's own making
+    address: str = ""  # what the host resolved to, once the name has been let through
+
+
+class Searches(Struct, frozen=True):
+    """Sends a query to the search service that the owner configured."""
+
+    query: str
+
+
 class Configures(Struct, frozen=True):
     key: str
 
 
-Effect = Reads | Writes | Configures
+Effect = Reads | Writes | Runs | Connects | Searches | Configures
+
+
+def changes_nothing(effects: tuple[Effect, ...]) -> bool:
+    return all(isinstance(effect, Reads | Connects | Searches) for effect in effects)

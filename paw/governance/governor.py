@@ -1,63 +1,110 @@
-"""The gate. It allows the work folder and denies the rest; an error in it denies too."""
+"""The gate: the actor that every call of an agent passes. An error in it denies."""
 
 import logging
-from collections.abc import Mapping
-from typing import assert_never
+import secrets
+from collections.abc import Sequence
+from functools import partial
 
+import trio
 from msgspec import Struct
 
 from actors import Actor, Ref, Reply
-from paw.errors import Forbidden
-from paw.governance import paths
-from paw.governance.effects import Configures, Effect, Reads, Writes
+from paw.errors import PawError, StorageError
+from paw.governance.effects import Effect, Runs
+from paw.governance.engine import Engine, rule_of
+from paw.governance.verdict import Verdict
+from paw.home import yamlfile
+from paw.home.policy import PolicyFile
 from paw.home.settings import GetSettings, Settings, SettingsMail
+from paw.journal.records import Lesson, Terms
+from paw.sandbox.launcher import GetConfinement, LauncherMail
 
 log = logging.getLogger(__name__)
 
-OPEN_KEYS = frozenset({"timezone"})  # settings that have no say in what the agent may do
-
-
-class Grant(Struct, frozen=True):
-    """What one call may touch: each path as it was given, and where that really leads."""
-
-    root: str
-    paths: Mapping[str, str]
-
-
-class Denial(Struct, frozen=True):
-    reason: str
+LONG_CHARS = 2000  # parsing a longer command could hold up every other chat
+UNCHECKED = Verdict("deny", "builtin:error", "The call could not be checked.")
 
 
 class Judge(Struct, frozen=True):
-    reply: Reply[Grant | Denial]
+    reply: Reply[Verdict]
+    tool: str
     effects: tuple[Effect, ...]
+    chat: str | None
+    terms: Terms
 
 
-async def governor(me: Actor[Judge], agent: str, settings: Ref[SettingsMail]) -> None:
-    async for call in me:
-        verdict: Grant | Denial
+class Learn(Struct, frozen=True):
+    """Add rules that the owner has been shown and has accepted."""
+
+    reply: Reply[None]
+    lessons: tuple[Lesson, ...]
+    chat: str | None
+
+
+class Unlearn(Struct, frozen=True):
+    """Remove the rules of a chat that is being deleted."""
+
+    reply: Reply[None]
+    chat: str
+
+
+GovernorMail = Judge | Learn | Unlearn
+
+
+async def governor(
+    me: Actor[GovernorMail],
+    agent: str,
+    settings: Ref[SettingsMail],
+    launcher: Ref[LauncherMail],
+    own_port: int,
+) -> None:
+    engine = Engine(own_port)
+
+    async def current() -> Settings:
+        """Asked for each call: a turn keeps its config, but policy is always current."""
+        return await settings.ask(GetSettings, agent, within=10)
+
+    async def judge(call: Judge) -> Verdict:
         try:
-            # Asked for each call: a turn keeps its config, but policy is always current.
-            verdict = _grant(await settings.ask(GetSettings, agent, within=10), call.effects)
-        except Forbidden as refusal:
-            verdict = Denial(str(refusal))
+            size = sum(len(effect.command) for effect in call.effects if isinstance(effect, Runs))
+            box = await launcher.ask(GetConfinement, within=60) if size else None
+            work = partial(
+                engine.judge, await current(), call.tool, call.effects, call.chat, box, call.terms
+            )
+            return await trio.to_thread.run_sync(work) if size > LONG_CHARS else work()
+        except PawError as refusal:
+            return Verdict("deny", "builtin:error", str(refusal))
         except Exception:
             log.exception("%s could not judge a call", me.path)
-            verdict = Denial("The call could not be checked.")
-        call.reply.send(verdict)
+            return UNCHECKED
+
+    async for message in me:
+        if isinstance(message, Judge):
+            message.reply.send(await judge(message))
+            continue
+        try:
+            now = await current()
+            if isinstance(message, Learn):
+                changes = _additions(now.policy, message.lessons, message.chat)
+            else:
+                own = (name for name, r in now.policy.rules.items() if r.chat == message.chat)
+                changes = {f"rules.{name}": None for name in own}
+            if changes:
+                edit = partial(yamlfile.edit, now.folder.policy, PolicyFile, changes)
+                await trio.to_thread.run_sync(edit)
+            message.reply.send(None)
+        except PawError as error:
+            message.reply.fail(error)
+        except OSError as error:
+            message.reply.fail(StorageError(f"Cannot write policy.yaml: {error.strerror}."))
 
 
-def _grant(settings: Settings, effects: tuple[Effect, ...]) -> Grant:
-    root, found = paths.work_folder(settings), {}
-    for effect in effects:
-        if settings.agent.approval_level == "strict" and not isinstance(effect, Reads):
-            raise Forbidden("This agent's approval_level is strict, so it may change nothing.")
-        match effect:
-            case Reads(path) | Writes(path):
-                found[path] = paths.locate(root, path)
-            case Configures(key):
-                if key not in OPEN_KEYS:
-                    raise Forbidden(f"Only the owner may set {key}.")
-            case _:
-                assert_never(effect)
-    return Grant(root, found)
+def _additions(
+    policy: PolicyFile, lessons: Sequence[Lesson], chat: str | None
+) -> dict[str, object]:
+    known = {(r.subject, r.pattern, r.chat) for r in policy.rules.values() if r.action == "allow"}
+    return {
+        f"rules.learned_{secrets.token_hex(3)}": rule_of(lesson, chat)
+        for lesson in lessons
+        if (lesson.subject, lesson.pattern, chat) not in known
+    }

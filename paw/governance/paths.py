@@ -5,14 +5,19 @@ following links, so a link that appears between the two leads nowhere.
 """
 
 import errno
+import functools
 import os
+import secrets
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
+from paw.disk import replacing
 from paw.errors import Forbidden
 from paw.home.settings import Settings
+from paw.sandbox.warden.plan import is_inside as is_inside
 
 PATH_CHARS_MAX = 4096
 
@@ -20,8 +25,24 @@ _NO_LINK = os.O_RDONLY | os.O_NOFOLLOW
 _PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_NOFOLLOW | os.O_DIRECTORY
 
 
-def is_inside(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+def owner_home(settings: Settings) -> str:
+    return _real_home(settings.environment.get("HOME", ""))
+
+
+@functools.cache
+def _real_home(given: str) -> str:
+    return os.path.realpath(given or os.path.expanduser("~"))
+
+
+def expand(given: str, root: str, owner: str) -> str:
+    return os.path.join(root, owner + given[1:] if given == "~" or given[:2] == "~/" else given)
+
+
+def resolve(given: str, root: str, owner: str) -> str:
+    """The real path that `given` leads to."""
+    if "\0" in given or len(given) > PATH_CHARS_MAX:
+        raise Forbidden("That is not a path.")
+    return os.path.realpath(expand(given, root, owner))
 
 
 def work_folder(settings: Settings) -> str:
@@ -29,7 +50,7 @@ def work_folder(settings: Settings) -> str:
     home, folder = settings.home, settings.folder
     root = os.path.realpath(folder.files)
     moved = root != str(folder.files)
-    private = (home.secrets, home.config, folder.config, folder.database)
+    private = (home.secrets, home.config, folder.config, folder.policy, folder.database)
     reachable = (os.path.realpath(path) for path in private if moved or os.path.islink(path))
     if os.path.dirname(root) == str(home.agents) or any(is_inside(p, root) for p in reachable):
         raise Forbidden(f"The work folder {root} holds paw's own files, so it cannot be used.")
@@ -41,10 +62,7 @@ def work_folder(settings: Settings) -> str:
 
 def locate(root: str, given: str) -> str:
     """The real path that `given` leads to, which must be inside `root`."""
-    if "\0" in given or len(given) > PATH_CHARS_MAX:
-        raise Forbidden("That is not a path.")
-    real = os.path.realpath(os.path.join(root, os.path.expanduser(given)))
-    if not is_inside(real, root):
+    if not is_inside(real := resolve(given, root, os.path.expanduser("~")), root):
         raise Forbidden(f"{given} leads outside the work folder, {root}.")
     return real
 
@@ -89,6 +107,14 @@ def file_at(real: str) -> BinaryIO:
     parent, name = os.path.split(real)
     with folder_at(parent) as folder:
         return file_in(folder, name)
+
+
+def copy_in(source: IO[bytes], root: str, kind: str, name: str) -> str:
+    """Put a file into the work folder, in a new folder of its own under `kind`."""
+    real = locate(root, f"{kind}/{secrets.token_hex(4)}")
+    with folder_at(real, create=True) as folder, replacing(folder, name) as new:
+        shutil.copyfileobj(source, new)
+    return f"{real}/{name}"
 
 
 def _sync(folder: int) -> None:

@@ -37,6 +37,8 @@ def create(
         draft.files.mkdir(parents=True)
         if like is not None:
             write_private(draft.config, yamlfile.read(like.config))
+            if rules := yamlfile.read(like.policy):  # or the copy could do what its source may not
+                write_private(draft.policy, rules)
             for name in files:
                 source = like.files / name
                 if source.is_file() and source.resolve().is_relative_to(like.files.resolve()):

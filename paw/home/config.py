@@ -113,7 +113,7 @@ def _tidy(data: object, known: Collection[str] | None = None) -> object:
     return {name: value for name, value in tidy.items() if not _is_blank(value)}
 
 
-def _level(value: object) -> object:
+def lower_case(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -160,6 +160,31 @@ class ServerConfig(Section):
     )
 
 
+class SearchConfig(Section):
+    provider: Annotated[Literal["searxng", "tavily", "brave"], BeforeValidator(lower_case)] = Field(
+        description="The service behind web_search: searxng, tavily or brave."
+    )
+    base_url: Annotated[str, AfterValidator(_url)] | None = Field(
+        None, description="Where it is. SearXNG needs this."
+    )
+    api_key: Annotated[str, AfterValidator(_reference)] | None = Field(
+        None, description="${NAME} of its key. Tavily and Brave need this."
+    )
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> "SearchConfig":
+        needed = "base_url" if self.provider == "searxng" else "api_key"
+        if getattr(self, needed) is None:
+            raise ValueError(f"{self.provider} needs {needed}")
+        return self
+
+
+class SandboxConfig(Section):
+    memory_mib: Count = Field(4096, ge=64, description="The memory of one command, all told.")
+    processes: Count = Field(256, ge=8, description="How many processes one command may have.")
+    timeout_s: Count = Field(3600, ge=1, description="The longest that a command may ask to run.")
+
+
 class Config(Section):
     version: int = Field(1, description="The format of this file.")
     model: ModelName | None = Field(None, description="The model of agents that name none.")
@@ -171,6 +196,7 @@ class Config(Section):
         {}, description="Model servers, by name."
     )
     server: ServerConfig = ServerConfig.model_validate({})
+    search: SearchConfig | None = None
 
 
 class AgentConfig(Section):
@@ -186,8 +212,8 @@ class AgentConfig(Section):
         100, ge=1, le=10_000, description="Rounds of tool calls per turn."
     )
     approval_level: Annotated[
-        Literal["strict", "smart", "auto", "off"], BeforeValidator(_level)
-    ] = Field("auto", description="strict lets the agent read its folder but change nothing.")
+        Literal["strict", "smart", "auto", "off"], BeforeValidator(lower_case)
+    ] = Field("auto", description="When it asks: strict, auto, smart or off, from most to least.")
     system_prompt_files: Annotated[tuple[str, ...], Many] = Field(
         ("AGENTS.md", "SOUL.md", "PROFILE.md"),
         max_length=32,
@@ -199,6 +225,7 @@ class AgentConfig(Section):
     features: Annotated[tuple[Name, ...], Many] = Field(
         (), description="Optional features, which some tools need."
     )
+    sandbox: SandboxConfig = SandboxConfig.model_validate({})
 
 
 def documented_keys() -> list[tuple[str, str, str]]:
@@ -207,7 +234,9 @@ def documented_keys() -> list[tuple[str, str, str]]:
         ("config.yaml", "", Config),
         ("config.yaml", "providers.NAME.", ProviderConfig),
         ("config.yaml", "server.", ServerConfig),
+        ("config.yaml", "search.", SearchConfig),
         ("agent.yaml", "", AgentConfig),
+        ("agent.yaml", "sandbox.", SandboxConfig),
     ]
     return [
         (file, prefix + name, field.description)

@@ -17,6 +17,8 @@ class AgentFolder:
         self.id = root.name
         self.root = root
         self.config = root / "agent.yaml"
+        self.policy = root / "policy.yaml"
+        self.home = root / "home"  # its commands' HOME, with its Python packages
         self.database = root / "state.db"
         self.files = root / "files"
 

@@ -24,7 +24,7 @@ from paw.home.config import spelling
 Schema = TypeVar("Schema", bound=BaseModel)
 
 BYTES_MAX = 256_000
-VALUES_MAX = 10_000  # an alias counts as all that it stands for
+VALUES_MAX = 30_000  # an alias counts as all that it stands for
 DEPTH_MAX = 16
 
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -62,7 +62,7 @@ def read(path: Path | str) -> bytes:
     """The file's bytes. A file that is missing says nothing, as an empty one does."""
     try:
         with open(path, "rb", buffering=0) as file:
-            return file.read(BYTES_MAX + 1)
+            return file.read(min(BYTES_MAX, os.fstat(file.fileno()).st_size) + 1)
     except FileNotFoundError:
         if os.path.islink(path):
             raise Invalid(f"{path}: a link to a file that is missing") from None

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from paw.errors import NotFound
+from paw.journal import audit
 from paw.journal.records import Chat, ChatKey, Event, Piece, Record, Said, Waiting
 
 _COLUMNS = ", ".join(Chat.__struct_fields__)
@@ -41,6 +42,7 @@ class Change(Struct, frozen=True):
     accepted: Waiting | None = None
     taken: Sequence[str] = ()  # ids of waiting messages that are now records
     draft_done: bool = False
+    audited: Sequence[audit.Entry] = ()
 
 
 def load(db: Connection, key: ChatKey) -> Loaded:
@@ -62,13 +64,14 @@ def commit(db: Connection, change: Change) -> None:
         message = r.event.id if isinstance(r.event, Said) else None
         row = (chat, r.seq, r.parent, r.turn, r.sender, r.audience, r.at, _json(r.event), message)
         db.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    for message in change.taken:
+        db.execute("DELETE FROM inbox WHERE chat = ? AND message = ?", (chat, message))
     if change.accepted is not None:
         values = (chat, change.accepted.said.id, _json(change.accepted))
         db.execute("INSERT INTO inbox (chat, message, waiting) VALUES (?, ?, ?)", values)
-    for message in change.taken:
-        db.execute("DELETE FROM inbox WHERE chat = ? AND message = ?", (chat, message))
     if change.draft_done:
         db.execute("DELETE FROM drafts WHERE chat = ?", (chat,))
+    audit.add(db, change.audited)
 
 
 def save_draft(db: Connection, chat: str, pieces: Sequence[Piece]) -> None:
@@ -79,6 +82,7 @@ def delete(db: Connection, chat: str) -> None:
     for table in ("records", "inbox", "drafts"):
         db.execute(f"DELETE FROM {table} WHERE chat = ?", (chat,))
     db.execute("DELETE FROM chats WHERE id = ?", (chat,))
+    audit.redact(db, chat)
 
 
 def get(db: Connection, chat: str) -> Chat:

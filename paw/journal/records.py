@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 OWNER = "owner"  # the audience of whoever holds the API's token
+STEP_MARK = "\x1f"  # between the id of a batch and the number of its step
 
 
 class Stored(Struct, frozen=True, omit_defaults=True, tag_field="kind", tag=str.lower):
@@ -34,6 +35,27 @@ class Earlier(Struct, frozen=True):
     parts: tuple[Part, ...]
 
 
+class Lesson(Struct, frozen=True):
+    """A rule that allows something, as it is shown before it is granted."""
+
+    subject: str
+    pattern: str
+
+    def __str__(self) -> str:
+        return f"allow {self.subject} {self.pattern}"
+
+
+class Terms(Struct, frozen=True, omit_defaults=True):
+    """How the calls of one turn are judged, where that differs from the agent's policy."""
+
+    level: str | None = None
+    unattended: bool = False  # nobody is there to ask, so what would ask is denied
+    granted: tuple[Lesson, ...] = ()
+
+
+USUAL_TERMS = Terms()
+
+
 class Said(Stored, frozen=True):
     """A message from a person. It opens a turn, or joins the one that is running."""
 
@@ -43,6 +65,8 @@ class Said(Stored, frozen=True):
     command: bool = False  # a slash command, which the model never sees
     model: str | None = None  # for this turn only
     before: tuple[Earlier, ...] = ()
+    notice: bool = False  # paw's own, such as the result of a background command
+    terms: Terms = USUAL_TERMS
 
     @property
     def text(self) -> str:
@@ -106,6 +130,46 @@ class Returned(Stored, frozen=True):
     state: CallState = "success"
     images: tuple[Image, ...] = ()  # for the model
     files: tuple[File, ...] = ()  # for the user
+    vouches: bool = False  # the URLs in it come from a search or a page
+    failed: bool = False  # it ran, as a command that exits with an error does
+
+
+class Stepped(Stored, frozen=True):
+    """The result of one step of a batch, so that a restart never runs that step again."""
+
+    returned: Returned
+
+
+class Asked(Stored, frozen=True, kw_only=True):
+    """A question to the owner. The call waits until it is decided."""
+
+    id: str
+    call: str
+    tool: str
+    target: str  # the exact command, path or host
+    reason: str
+    rule: str
+    severity: str
+    expires_at: float
+    detail: str = ""  # a diff, or what a blocked command printed
+    lessons: tuple[Lesson, ...] = ()  # what "always" would add; empty if it can only be once
+    exact: tuple[Lesson, ...] = ()
+    live: bool = False  # a running command waits for it, and it ends with that command
+    rerun: str = ""  # the wider arguments, if the call has run once and was blocked
+
+
+Answer = Literal["once", "chat", "always", "denied", "expired", "withdrawn", "unattended"]
+
+
+class Decided(Stored, frozen=True):
+    id: str
+    answer: Answer
+    reason: str = ""
+    by: str = ""
+
+    @property
+    def approved(self) -> bool:
+        return self.answer in ("once", "chat", "always")
 
 
 class Answered(Stored, frozen=True):
@@ -131,7 +195,19 @@ class Closed(Stored, frozen=True):
 
 
 Event = (
-    Said | Notice | Epoch | Replied | Started | Returned | Answered | ModelChosen | Resumed | Closed
+    Said
+    | Notice
+    | Epoch
+    | Replied
+    | Started
+    | Returned
+    | Answered
+    | ModelChosen
+    | Resumed
+    | Closed
+    | Stepped
+    | Asked
+    | Decided
 )
 
 
@@ -152,6 +228,7 @@ class Waiting(Struct, frozen=True):
     audience: str
     at: float
     said: Said
+    held: bool = False  # stands for a background command, and is sent only if paw ends first
 
 
 class Piece(Struct, frozen=True, array_like=True):
@@ -190,6 +267,11 @@ class Chat(Struct, frozen=True):
     @property
     def key(self) -> ChatKey:
         return ChatKey(self.channel, self.user_id, self.session_id)
+
+
+def outer_call(call: str) -> str:
+    """The id of the batch that a step belongs to. Any other call is its own."""
+    return call.partition(STEP_MARK)[0]
 
 
 def text_of(parts: tuple[Part, ...]) -> str:

@@ -34,6 +34,13 @@ MIGRATIONS = (
     CREATE TABLE drafts (id INTEGER PRIMARY KEY, chat TEXT NOT NULL, pieces TEXT NOT NULL);
     CREATE INDEX drafts_by_chat ON drafts (chat);
     """,
+    """
+    CREATE TABLE audit (
+        id INTEGER PRIMARY KEY, at REAL NOT NULL, chat TEXT NOT NULL, sender TEXT NOT NULL,
+        tool TEXT NOT NULL, call TEXT NOT NULL, kind TEXT NOT NULL, decision TEXT NOT NULL,
+        target TEXT NOT NULL, rule TEXT NOT NULL, reason TEXT NOT NULL
+    );
+    """,
 )
 
 

@@ -178,7 +178,11 @@ class Decoder:
             raise ModelFailure("it reported an error in the middle of its answer")
         calls: dict[str, Call] = {}
         for call in self._calls:
-            unique = call.id if call.id and call.id not in calls else f"call_{secrets.token_hex(8)}"
+            unique = (
+                call.id
+                if call.id and call.id.isprintable() and call.id not in calls
+                else f"call_{secrets.token_hex(8)}"
+            )
             opaque = _encode(call.opaque).decode() if call.opaque else ""
             calls[unique] = Call(unique, call.name or "unnamed", "".join(call.arguments), opaque)
         replied = Replied(

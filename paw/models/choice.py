@@ -3,8 +3,7 @@
 from msgspec import Struct
 
 from paw.errors import Invalid
-from paw.home.config import REFERENCE, ProviderConfig, api_url, model_name
-from paw.home.secrets import Secrets
+from paw.home.config import api_url, model_name
 from paw.home.settings import Settings
 from paw.models.local import catalog
 
@@ -51,13 +50,16 @@ def choose(settings: Settings, name: str | None = None) -> Model:
         raise Invalid(f"{name[:100]!r}: {error}.") from None
     window = settings.agent.context_tokens
     if (config := settings.config.providers.get(provider)) is not None:
-        return Model(_remote(settings, provider, config), model, window or WINDOW_TOKENS)
+        remote = Provider(
+            provider, config.base_url, settings.api_key(config.api_key), config.timeout_s
+        )
+        return Model(remote, model, window or WINDOW_TOKENS)
     if provider == "openai":
         try:
             url = api_url(settings.environment.get("OPENAI_BASE_URL", "").strip() or OPENAI_URL)
         except ValueError as error:
             raise Invalid(f"OPENAI_BASE_URL: {error}.") from None
-        key = _variable(settings, "OPENAI_API_KEY", required=url == OPENAI_URL)
+        key = settings.api_key("${OPENAI_API_KEY}", required=url == OPENAI_URL)
         return Model(Provider(provider, url, key), model, window or WINDOW_TOKENS)
     if provider == "local":
         local = catalog.describe(model)
@@ -68,18 +70,3 @@ def choose(settings: Settings, name: str | None = None) -> Model:
         return Model(served, model, window, local.calls_tools)
     known = ", ".join(provider_names(settings))
     raise Invalid(f"There is no provider {provider!r}. Known providers: {known}.")
-
-
-def _remote(settings: Settings, name: str, config: ProviderConfig) -> Provider:
-    reference = REFERENCE.fullmatch(config.api_key or "")
-    key = _variable(settings, reference[1], required=True) if reference else ""
-    return Provider(name, config.base_url, key, config.timeout_s)
-
-
-def _variable(settings: Settings, name: str, *, required: bool) -> str:
-    value = Secrets(settings.home).get(name) or settings.environment.get(name, "").strip()
-    if required and not value:
-        raise Invalid(f"{name} is not set. Store it with `paw secrets set {name}`.")
-    if not (value.isascii() and value.isprintable()):
-        raise Invalid(f"{name} holds characters that no API key has. Set it again.")
-    return value

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from paw.context.transcript import Entry
 from paw.home.settings import Settings
-from paw.journal.records import Chat, Closed, Said
+from paw.journal.records import Asked, Chat, Closed, Said
 
 
 class Standing(Struct, frozen=True):
@@ -18,6 +18,7 @@ class Standing(Struct, frozen=True):
     tokens: int
     entries: Sequence[Entry]
     commands: Mapping[str, str]  # each one's summary
+    pending: Sequence[Asked]
 
 
 class Turn(Struct):
@@ -40,10 +41,20 @@ class Turn(Struct):
     outcome: Closed | None = None
 
 
+class Decision(Struct, frozen=True):
+    """The owner's answer to a question."""
+
+    id: str  # or the start of it; empty for the only one that is waiting
+    answer: Literal["once", "chat", "always", "denied"]
+    reason: str = ""
+    exact: bool = False  # remember exactly this, and nothing like it
+    or_once: bool = False  # if no rule can stand for it
+
+
 class Answer(Struct, frozen=True):
     """What paw says in the model's place, and what the chat does then."""
 
     text: str
     forget: bool = False  # the model starts from an empty context
     model: str | UnsetType | None = UNSET
-    then: Literal["stop", "restart"] | None = None  # for immediate commands
+    then: Literal["stop", "restart"] | Decision | None = None  # for immediate commands

@@ -1,11 +1,12 @@
 """What to record for a turn that was broken off, so that its history is whole again."""
 
-from paw.journal.records import Closed, Event, Replied, Resumed, Returned
-from paw.sessions.log import OpenTurn
+from paw.journal.records import Closed, Event, Replied, Resumed, Returned, Stepped, outer_call
+from paw.sessions.open_turn import OpenTurn
 
 RESUMES_MAX = 3
 
 STOPPED = Closed("cancelled", "STOPPED", "Stopped by the user.")
+BLOCKED = Closed("failed", "BLOCKED", "A call needed approval, and nobody was there to give it.")
 GAVE_UP = Closed(
     "failed",
     "TOO_MANY_RESTARTS",
@@ -20,9 +21,11 @@ UNKNOWN = (
 def closing(turn: OpenTurn, outcome: Closed, *, live: bool) -> list[Event]:
     """`live` says that the turn ran until now, so that its draft is all that anyone saw."""
     cut = [Replied(status="cut")] if turn.draft else []
-    not_run = "Not run: the turn ended first."
+    begun = set(map(outer_call, (*turn.running, *turn.stepped, *turn.reruns)))
     results = [
-        Returned(call, UNKNOWN if call in turn.started else not_run, "interrupted")
+        Returned(
+            call, UNKNOWN if call in begun else "Not run: the turn ended first.", "interrupted"
+        )
         for call in turn.unanswered
     ]
     return [*(cut if live else _lost(turn)), *results, outcome]
@@ -30,10 +33,13 @@ def closing(turn: OpenTurn, outcome: Closed, *, live: bool) -> list[Event]:
 
 def resuming(turn: OpenTurn) -> list[Event]:
     """A call that may have changed something is never run again. The others are."""
+    if turn.pending and not turn.running:
+        return []  # it was only parked, and may stay so through any number of restarts
     if turn.resumes >= RESUMES_MAX:
         return closing(turn, GAVE_UP, live=False)
-    unknown = [Returned(c, UNKNOWN, "interrupted") for c in turn.unanswered if c in turn.started]
-    return [*_lost(turn), *unknown, Resumed()]
+    unknown = [Returned(call, UNKNOWN, "interrupted") for call in turn.running]
+    results = [r if r.call in turn.unanswered else Stepped(r) for r in unknown]
+    return [*_lost(turn), *results, Resumed()]
 
 
 def _lost(turn: OpenTurn) -> list[Replied]:

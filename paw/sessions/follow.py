@@ -26,7 +26,7 @@ class Follower:
     ) -> None:
         self._session, self._what, self._after = session, what, after
         self._subscription: Subscription[Framed] | None = feed.subscribe() if feed else None
-        self._mark_replay, self._done = mark_replay, False
+        self._mark_replay, self._done, self._skipping = mark_replay, False, False
 
     async def read(self) -> Sequence[Framed]:
         """The frames that are new, or a heartbeat if none come. Empty at the end."""
@@ -47,11 +47,15 @@ class Follower:
             if isinstance(item, Gap):
                 frames.append(Framed(Missed(item.missed)))
                 continue
-            assert item.position is not None
+            if item.position is None:  # live output, which a reader who is catching up has had
+                frames += [] if self._skipping else [item]
+                continue
+            self._skipping = self._after is not None and item.position <= self._after
             self._done = item.last
-            if self._after is None or item.position > self._after:
+            if not self._skipping:
                 self._after, self._what = item.position, item.position.turn
                 frames.append(item)
+        self._skipping = False
         if self._mark_replay and not self._done:
             self._mark_replay = False
             frames.append(Framed(ReplayEnd()))
@@ -63,7 +67,9 @@ class Follower:
         except OutcomeUnknown:
             return []  # it is restarting, and the next ask will wait for it
         except NotDelivered as error:
-            return self._give_up(f"paw is stopping, and will go on with this turn ({error}).")
+            return self._give_up(
+                f"This agent is stopping. Unless it is deleted, the turn goes on later ({error})."
+            )
         except PawError as error:
             return self._give_up(str(error))
         if feed is not None:

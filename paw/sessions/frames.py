@@ -33,7 +33,7 @@ Kind = Literal["message", "reasoning", "plugin_call", "plugin_call_output"]
 class Message(Struct, frozen=True, kw_only=True, tag_field="object", tag="message"):
     id: str
     type: Kind = "message"
-    role: Literal["user", "assistant", "tool"] = "assistant"
+    role: Literal["user", "assistant", "tool", "system"] = "assistant"
     content: tuple[Content, ...] = ()
     status: Status = "completed"
     metadata: Mapping[str, Any] | None = None
@@ -77,6 +77,33 @@ class Joined(Struct, frozen=True, tag_field="type", tag="joined"):
     message_id: str
 
 
+class Approval(Struct, frozen=True, kw_only=True, tag_field="type", tag="approval"):
+    """A question to the owner: once when it is asked, and again when it is settled."""
+
+    request_id: str
+    status: str  # "pending", or how it was settled
+    session_id: str
+    root_session_id: str
+    chat_id: str
+    call_id: str
+    tool_name: str
+    tool_display_name: str
+    tool_source: str  # the rule that asks
+    exact_target: str
+    similar_target: str
+    is_generalized: bool
+    rules: tuple[str, ...]  # what "chat" or "always" would add; empty if it can only be once
+    detail: str
+    severity: str
+    result_summary: str
+    created_at: float
+    timeout_seconds: float
+    findings_count: int = 1
+    reasoning: str = ""
+    agent_id: str | UnsetType = UNSET  # in lists, which cover all agents
+    owner_agent_id: str | UnsetType = UNSET
+
+
 class ReplayEnd(Struct, frozen=True, tag_field="type", tag="replay_end"):
     pass
 
@@ -101,7 +128,16 @@ class Interrupted(Struct, frozen=True):
 
 
 Frame = (
-    Content | Message | Response | TurnUsage | Joined | ReplayEnd | Missed | Heartbeat | Interrupted
+    Content
+    | Message
+    | Response
+    | TurnUsage
+    | Approval
+    | Joined
+    | ReplayEnd
+    | Missed
+    | Heartbeat
+    | Interrupted
 )
 
 
@@ -118,5 +154,5 @@ class Position(NamedTuple):
 
 class Framed(Struct, frozen=True):
     frame: Frame
-    position: Position | None = None  # None for frames that are no part of the turn
+    position: Position | None = None  # None for frames that are not kept
     last: bool = False

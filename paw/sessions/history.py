@@ -1,6 +1,7 @@
 """A chat's records as the messages that a client shows."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ def messages(chat: Chat, records: Sequence[Record], waiting: Sequence[Waiting]) 
     for record in records:
         turns.setdefault(record.turn, []).append(record)
     shown = [message for turn in turns.values() for message in _turn(chat, turn)]
-    for entry in waiting:
+    for entry in (entry for entry in waiting if not entry.held):
         metadata = {"timestamp": timestamp(entry.at), "sender": entry.sender}
         shown.append(replace(_said(entry.said), status="created", metadata=metadata))
     return shown
@@ -41,7 +42,8 @@ def _turn(chat: Chat, records: list[Record]) -> Iterator[Message]:
 
 def _said(said: Said) -> Message:
     content = tuple(replace(_content(part), index=i) for i, part in enumerate(said.parts))
-    return Message(id=said.id, role="user", name="user", content=content)
+    role: Literal["system", "user"] = "system" if said.notice else "user"
+    return Message(id=said.id, role=role, name=role, content=content)
 
 
 def _content(part: Part) -> Content:

@@ -2,14 +2,14 @@
 
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from actors import Feed
 from paw.context.transcript import Transcript
-from paw.journal import chats
+from paw.journal import audit, chats
 from paw.journal.actor import Journal
 from paw.journal.records import (
     Call,
@@ -19,65 +19,17 @@ from paw.journal.records import (
     Epoch,
     Event,
     ModelChosen,
-    Piece,
     Record,
     Replied,
-    Resumed,
-    Returned,
     Said,
-    Started,
     Waiting,
 )
+from paw.sessions import auditing
 from paw.sessions.frames import Framed
 from paw.sessions.narrator import Narrator
+from paw.sessions.open_turn import OpenTurn
 
 NAME_CHARS = 60
-
-
-class OpenTurn:
-    """A turn that has no outcome yet."""
-
-    def __init__(self, chat: Chat, opening: Record) -> None:
-        assert isinstance(opening.event, Said)
-        self.opening, self.said = opening, opening.event
-        self.records = [opening]
-        self.narrator = Narrator(chat, opening)
-        self.steps = self.resumes = 0
-        self.after_results = False  # the one point at which another message may join
-        self.unanswered: dict[str, Call] = {}
-        self.started: set[str] = set()
-        self.draft: list[Piece] = []  # streamed, and in no record yet
-        self.draft_saved = 0
-
-    def apply(self, record: Record) -> None:
-        self.records.append(record)
-        self.narrator.apply(record)
-        match event := record.event:
-            case Replied():
-                self.draft, self.draft_saved = [], 0
-                if event.status == "whole":
-                    self.steps += 1
-                    self.unanswered, self.started = {call.id: call for call in event.calls}, set()
-                    self.after_results = bool(event.calls)
-            case Started(call):
-                self.started.add(call)
-            case Returned(call):
-                del self.unanswered[call]
-            case Resumed():
-                self.resumes += 1
-
-    def stream(self, piece: Piece) -> None:
-        self.draft.append(piece)
-        self.narrator.stream(piece)
-
-    def with_draft(self, replied: Replied) -> Replied:
-        """Note how a step was streamed. For one that is not whole, the draft is all there is."""
-        pieces = tuple(len(p.text) * (-1 if p.reasoning else 1) for p in self.draft)
-        if replied.status == "whole":
-            return replace(replied, pieces=pieces)
-        text = "".join(p.text for p in self.draft if not p.reasoning)
-        reasoning = "".join(p.text for p in self.draft if p.reasoning) or None
-        return replace(replied, text=text, reasoning=reasoning, pieces=pieces)
 
 
 class ChatLog:
@@ -88,7 +40,10 @@ class ChatLog:
             str(uuid.uuid4()), key.channel, key.user_id, key.session_id, now, now
         )
         self.first_run = loaded.first_run
-        self.waiting = list(loaded.waiting)
+        self.mask: Callable[[str], str] = str  # the newest that the session has seen
+        self.waiting = list(loaded.waiting)  # those that were held too: their commands are gone
+        self._held: list[str] = []
+        self.unaudited: list[audit.Entry] = []  # these go with the next commit
         self.transcript = Transcript()
         self.turn: OpenTurn | None = None
         closed = {record.turn for record in loaded.records if isinstance(record.event, Closed)}
@@ -106,8 +61,21 @@ class ChatLog:
         await self._commit(replace(self.chat, **fields))
 
     async def queue(self, message: Waiting) -> None:
-        await self._commit(replace(self.chat, busy=True), accepted=message)
-        self.waiting.append(message)
+        """A message with the id of a held one takes its place."""
+        key = message.said.id
+        taken = [key] if key in self._held else []
+        await self._commit(replace(self.chat, busy=True), accepted=message, taken=taken)
+        self._held = [other for other in self._held if other != key] + [key] * message.held
+        self.waiting += [] if message.held else [message]
+
+    async def drop_held(self) -> None:
+        await self._commit(
+            replace(self.chat, busy=bool(self.turn or self.waiting)), taken=self._held
+        )
+        self._held = []
+
+    def note_outcome(self, call: Call, sender: str, decision: str) -> None:
+        self.unaudited.append(auditing.outcome(self.chat, sender, call.name, call.id, decision))
 
     async def open(self, message: Waiting) -> OpenTurn:
         """Begin a turn with a message that is new, or was waiting."""
@@ -122,10 +90,10 @@ class ChatLog:
         """Add to the open turn. Waiting messages that are `joining` it go ahead of its outcome."""
         turn, chat = self.turn, self.chat
         assert turn is not None
-        added = [turn.with_draft(e) if isinstance(e, Replied) else e for e in events]
+        added = list(turn.completed(events))
         if added and isinstance(added[-1], Closed):
             added[-1:-1] = [message.said for message in joining]
-            chat = replace(chat, busy=len(self.waiting) > len(joining))
+            chat = replace(chat, busy=len(self.waiting) > len(joining) or bool(self._held))
             if not turn.said.command and added[-1] == Closed():
                 chat = replace(chat, last_finished_at=time.time())
         else:
@@ -196,8 +164,10 @@ class ChatLog:
                     chat = replace(chat, model=model)
                 case Replied():
                     draft_done = bool(self.turn and self.turn.draft_saved)
-        change = chats.Change(chat, records, accepted, taken, draft_done)
+        audited = [*self.unaudited, *auditing.entries(chat, self.turn, records, self.mask)]
+        change = chats.Change(chat, records, accepted, taken, draft_done, audited)
         await self._journal.run(chats.commit, change)
+        self.unaudited = []
         self.chat, self.stored = chat, True
         self.first_run &= chat.last_finished_at is None
 

@@ -1,15 +1,30 @@
 """What a session can be asked, from outside and by its own turn."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from actors import Ended, Feed, Ref, Reply
 from paw.context.transcript import Window
-from paw.journal.records import OWNER, Chat, Earlier, Event, Part, Piece
+from paw.journal import audit
+from paw.journal.records import (
+    OWNER,
+    USUAL_TERMS,
+    Asked,
+    Call,
+    Chat,
+    Decided,
+    Earlier,
+    Event,
+    Part,
+    Piece,
+    Terms,
+)
 from paw.models.choice import Model
-from paw.sessions.frames import Framed
+from paw.registry.turn import Decision
+from paw.sessions.frames import Approval, Framed
 
 WRITE_S = 180  # longer than the journal's own deadline, for a session that has a queue
 
@@ -21,6 +36,7 @@ class Submission(Struct, frozen=True, kw_only=True):
     key: str | None = None  # sending the same key again adds nothing
     model: str | None = None
     before: tuple[Earlier, ...] = ()
+    terms: Terms = USUAL_TERMS
     archived: bool = False  # if this message creates the chat
 
 
@@ -58,6 +74,16 @@ class Delete(Struct, frozen=True):
     reply: Reply[None]
 
 
+class Decide(Struct, frozen=True):
+    reply: Reply[Asked]
+    decision: Decision
+    sender: str
+
+
+class GetPending(Struct, frozen=True):
+    reply: Reply[list[Approval]]
+
+
 class Wake(Struct, frozen=True):
     """Go on with whatever is unfinished."""
 
@@ -79,7 +105,40 @@ class Streamed(Struct, frozen=True):
     piece: Piece
 
 
-SessionMail = Say | Watch | Stop | Edit | Delete | Wake | Write | GetWindow | Streamed | Ended
+class Shown(Struct, frozen=True):
+    link: "Link"
+    call: str
+    text: str
+
+
+class Noted(Struct, frozen=True):
+    link: "Link"
+    entry: audit.Entry
+
+
+class Approve(Struct, frozen=True):
+    reply: Reply[Decided]
+    link: "Link"
+    question: Asked
+
+
+class Knows(Struct, frozen=True):
+    reply: Reply[bool]
+    link: "Link"
+    url: str
+
+
+class Detach(Struct, frozen=True):
+    reply: Reply[None]
+    link: "Link"
+    call: Call
+    command: str
+    work: Callable[[], Awaitable[str]]
+
+
+Request = Say | Watch | Stop | Edit | Delete | Decide | GetPending
+FromTurn = Write | GetWindow | Streamed | Shown | Noted | Approve | Knows | Detach
+SessionMail = Request | FromTurn | Wake | Ended
 
 
 class Link:
@@ -96,3 +155,18 @@ class Link:
 
     async def stream(self, piece: Piece) -> None:
         await self._session.send(Streamed(self, piece), within=WRITE_S)
+
+    async def show(self, call: str, text: str) -> None:
+        await self._session.send(Shown(self, call, text), within=WRITE_S)
+
+    async def note(self, entry: audit.Entry) -> None:
+        await self._session.send(Noted(self, entry), within=WRITE_S)
+
+    async def approval(self, question: Asked) -> Decided:
+        return await self._session.ask(Approve, self, question, within=math.inf)  # it expires
+
+    async def knows(self, url: str) -> bool:
+        return await self._session.ask(Knows, self, url, within=WRITE_S)
+
+    async def detach(self, call: Call, command: str, work: Callable[[], Awaitable[str]]) -> None:
+        await self._session.ask(Detach, self, call, command, work, within=WRITE_S)

@@ -11,16 +11,21 @@ from actors import Feed
 from paw.context.transcript import FULL
 from paw.journal.records import (
     Answered,
+    Asked,
     Call,
     Chat,
     Closed,
+    Decided,
     Piece,
     Record,
     Replied,
     Returned,
     Said,
+    Started,
+    outer_call,
 )
 from paw.sessions.frames import (
+    Approval,
     Content,
     Failure,
     Frame,
@@ -44,6 +49,9 @@ class Narrator:
     def __init__(self, chat: Chat, opening: Record) -> None:
         self.feed = Feed[Framed](FRAMES_KEPT)
         self.output: list[Message] = []
+        self.approvals: dict[str, Approval] = {}  # those that are pending
+        self._chat = chat
+        self._outputs: dict[int, Message] = {}
         self._turn, self._session = opening.turn, chat.session_id
         self._stem = f"{chat.id.replace('-', '')[:16]}{opening.turn:08x}"
         self._response = Response(
@@ -79,6 +87,13 @@ class Narrator:
                 self._publish(Joined(event.id))
             case Replied():
                 self._replied(event)
+            case Started(call):
+                self._output_message(outer_call(call))
+            case Asked():
+                self.approvals[event.id] = _approval(self._chat, event, record.at)
+                self._publish(self.approvals[event.id])
+            case Decided():
+                self._publish(replace(self.approvals.pop(event.id), status=event.answer))
             case Returned():
                 self._returned(event)
             case Answered(text):
@@ -100,6 +115,12 @@ class Narrator:
         self._texts[kind].append(piece.text)
         self._emit(Content(type="text", delta=True, msg_id=self._text_id(kind), text=piece.text))
 
+    def show(self, call: str, text: str) -> None:
+        """Output of a call that has started. It is not kept, so it has no place in the turn."""
+        slot, outer = self._calls[outer_call(call)]
+        data = {"call_id": outer.id, "name": outer.name, "output": text}
+        self.feed.publish(Framed(replace(_data(data, self._outputs[slot].id), delta=True)))
+
     def _replied(self, replied: Replied) -> None:
         for piece in list(_pieces(replied))[self._streamed :]:
             self.stream(piece)
@@ -120,6 +141,7 @@ class Narrator:
         elif "reasoning" in self._texts:
             self._finish_text("reasoning")
         self._calls = {call.id: (4 + 3 * i, call) for i, call in enumerate(replied.calls)}
+        self._outputs = {}
         for slot, call in self._calls.values():
             named = {"call_id": call.id, "name": call.name}
             message = self._emit(
@@ -143,13 +165,22 @@ class Narrator:
             if message.id in ids:
                 self.output.pop()
 
+    def _output_message(self, call_id: str) -> Message:
+        """Opened when the call starts, or else when it returns."""
+        slot, call = self._calls[call_id]
+        if slot not in self._outputs:
+            opened = Message(
+                id=self._id(slot + 1, self._step - 1), type="plugin_call_output", role="tool"
+            )
+            self._outputs[slot] = self._emit(replace(opened, status="in_progress"))
+            self._emit(_data({"call_id": call.id, "name": call.name, "output": ""}, opened.id))
+        return self._outputs[slot]
+
     def _returned(self, returned: Returned) -> None:
         slot, call = self._calls[returned.call]
         named, step = {"call_id": call.id, "name": call.name}, self._step - 1
-        opened = Message(id=self._id(slot + 1, step), type="plugin_call_output", role="tool")
-        message = self._emit(replace(opened, status="in_progress"))
-        for output in ("", returned.output):
-            self._emit(_data({**named, "output": output}, message.id))
+        message = self._output_message(call.id)
+        self._emit(_data({**named, "output": returned.output}, message.id))
         self._finish_data(message, {**named, "output": returned.output, "state": returned.state})
         if returned.files:
             files = (Content(type="file", file_url=f.path, filename=f.name) for f in returned.files)
@@ -184,7 +215,14 @@ class Narrator:
         self.output.append(self._emit(message))
 
     def _finish_data(self, message: Message, data: Mapping[str, str]) -> None:
-        content = self._emit(Content(type="data", index=None, status="completed", data=data))
+        content = self._emit(
+            Content(
+                type="data",
+                index=0 if message.role == "tool" else None,
+                status="completed",
+                data=data,
+            )
+        )
         self.output.append(self._emit(replace(message, content=(content,), status="completed")))
 
     def _text_message(self, kind: Kind, status: Status) -> Message:
@@ -242,6 +280,29 @@ class Narrator:
 
 def timestamp(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")
+
+
+def _approval(chat: Chat, asked: Asked, at: float) -> Approval:
+    return Approval(
+        request_id=asked.id,
+        status="pending",
+        session_id=chat.session_id,
+        root_session_id=chat.session_id,
+        chat_id=chat.id,
+        call_id=outer_call(asked.call),
+        tool_name=asked.tool,
+        tool_display_name=asked.tool,
+        tool_source=asked.rule,
+        exact_target=asked.target,
+        similar_target=", ".join(lesson.pattern for lesson in asked.lessons) or asked.target,
+        is_generalized=asked.lessons != asked.exact,
+        rules=tuple(map(str, asked.lessons)),
+        detail=asked.detail,
+        severity=asked.severity.upper(),
+        result_summary=asked.reason,
+        created_at=at,
+        timeout_seconds=round(asked.expires_at - at),
+    )
 
 
 def _data(data: Mapping[str, str], message_id: str) -> Content:

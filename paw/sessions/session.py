@@ -15,24 +15,37 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actors import Actor, Ended, Feed, Reply, Task
+from paw.context import links
 from paw.context.transcript import Window
-from paw.errors import Conflict, Forbidden, NotFound, PawError, StorageError, TooMany
+from paw.errors import Conflict, Forbidden, Invalid, NotFound, PawError, StorageError, TooMany
+from paw.governance.governor import Unlearn
 from paw.home.settings import GetSettings, Settings
 from paw.journal import chats
-from paw.journal.records import Chat, ChatKey, Closed, Piece, Record, Said, Waiting, text_of
+from paw.journal.records import OWNER, Chat, ChatKey, Closed, Piece, Record, Said, Waiting, text_of
 from paw.models.choice import Model
-from paw.registry.turn import Standing, Turn
+from paw.registry.turn import Answer, Decision, Standing, Turn
 from paw.sessions import endings
+from paw.sessions.approvals import Approvals
+from paw.sessions.background import Background
 from paw.sessions.frames import Framed
-from paw.sessions.log import ChatLog, OpenTurn
+from paw.sessions.log import ChatLog
 from paw.sessions.messages import (
     Accepted,
+    Approve,
+    Decide,
     Delete,
+    Detach,
     Edit,
+    FromTurn,
+    GetPending,
     GetWindow,
+    Knows,
     Link,
+    Noted,
+    Request,
     Say,
     SessionMail,
+    Shown,
     Stop,
     Streamed,
     Submission,
@@ -41,8 +54,9 @@ from paw.sessions.messages import (
     Write,
 )
 from paw.sessions.narrator import Narrator
+from paw.sessions.open_turn import OpenTurn
 from paw.tools.clock import local_time
-from paw.turn.run import Progress, Run, events_of, outcome_of
+from paw.turn.run import Run, events_of, outcome_of
 from paw.turn.services import Services
 
 WAITING_MAX = 1000
@@ -74,7 +88,7 @@ async def session(me: Actor[SessionMail], key: ChatKey, services: Services) -> N
 async def _refuse_all(me: Actor[SessionMail], error: PawError) -> None:
     with trio.move_on_after(1):
         async for message in me:
-            if not isinstance(message, Wake | Streamed | Ended):
+            if isinstance(message, Request):
                 message.reply.fail(error)
 
 
@@ -85,10 +99,11 @@ class Session:
         self._ending: Closed | None = None  # the open turn's outcome, until it is on disk
         self._stalled: StorageError | None = None
         self._retry: Task[None] | None = None
+        self._approvals, self._background = Approvals(me, services), Background(me)
         self._watchers: list[tuple[str, Reply[Feed[Framed] | None]]] = []
 
     async def handle(self, message: SessionMail) -> None:
-        if isinstance(message, Write | GetWindow | Streamed):
+        if isinstance(message, FromTurn):
             await self._serve_turn(message)
             return
         try:
@@ -104,6 +119,11 @@ class Session:
                 case Delete(deleted):
                     await self._delete()
                     deleted.send(None)
+                case Decide(decided, decision, sender):
+                    decided.send(await self._approvals.decide(self.log, decision, sender, OWNER))
+                case GetPending(asker):
+                    turn = self.log.turn
+                    asker.send(list(turn.narrator.approvals.values()) if turn else [])
                 case Ended(task):
                     await self._ended(task)
                 case Wake():
@@ -111,7 +131,7 @@ class Session:
                 case _:
                     assert_never(message)
         except PawError as error:
-            if not isinstance(message, Ended | Wake):
+            if isinstance(message, Request):
                 message.reply.fail(error)
         await self.advance()
 
@@ -119,6 +139,8 @@ class Session:
         """Close, resume or begin a turn, until one runs or nothing is left to do."""
         log = self.log
         try:
+            await self._background.review(log)
+            await self._approvals.review(log)
             while self._running is None and (log.turn or log.waiting):
                 if self._ending is not None:
                     await self._close(self._ending, live=False)
@@ -127,8 +149,8 @@ class Session:
                     break
                 if log.turn is None:
                     await log.open(log.waiting[0])
-                else:
-                    await log.write(endings.resuming(log.turn))
+                elif events := endings.resuming(log.turn):
+                    await log.write(events)
                 if log.turn is not None:
                     self._start(log.turn, settings)
         except StorageError as error:
@@ -149,18 +171,14 @@ class Session:
             found is not None,
             submission.model,
             submission.before,
+            terms=submission.terms,
         )
         message = Waiting(submission.sender, submission.audience, time.time(), said)
         if submission.archived and not log.stored:
             log.chat = replace(log.chat, archived_at=message.at)
         if found is not None and found[0].immediate:
             answer = found[0].run(self._turn_of(message, said, settings), found[1])
-            if answer.then == "stop":
-                await self._stop()
-            feed = await log.aside(message, events_of(answer, log.chat.head + 1))
-            if answer.then == "restart":
-                self._services.restart()
-            return Accepted(log.chat.id, said.id, feed)
+            return Accepted(log.chat.id, said.id, await self._obey(message, answer))
         if not settings.agent.enabled:
             raise Forbidden(f"The agent {self._services.agent!r} is disabled.")
         if len(log.waiting) >= WAITING_MAX:
@@ -170,6 +188,21 @@ class Session:
             return Accepted(log.chat.id, said.id, None)
         self._start(turn := await log.open(message), settings)
         return Accepted(log.chat.id, said.id, turn.narrator.feed)
+
+    async def _obey(self, message: Waiting, answer: Answer) -> Feed[Framed]:
+        if answer.then == "stop":
+            await self._stop()
+        elif isinstance(answer.then, Decision):
+            try:
+                await self._approvals.decide(
+                    self.log, answer.then, message.sender, message.audience
+                )
+            except (Conflict, Forbidden, Invalid, NotFound) as refusal:
+                answer = Answer(str(refusal))
+        feed = await self.log.aside(message, events_of(answer, self.log.chat.head + 1))
+        if answer.then == "restart":
+            self._services.restart()
+        return feed
 
     async def _seen_before(self, key: str, submission: Submission) -> Accepted | None:
         said = next((m.said for m in self.log.waiting if m.said.id == key), None)
@@ -199,11 +232,12 @@ class Session:
         watcher.send(Narrator.replaying(log.chat, records).feed if records else None)
 
     async def _stop(self) -> bool:
-        if self.log.turn is None:
-            return False
-        live, self._ending = await self._cancel(), endings.STOPPED
-        await self._close(endings.STOPPED, live=live)
-        return True
+        if was_open := self.log.turn is not None:
+            live, self._ending = await self._cancel(), endings.STOPPED
+        had_background = await self._background.stop(self.log)
+        if was_open:
+            await self._close(endings.STOPPED, live=live)
+        return was_open or had_background
 
     async def _edit(self, chat_id: str | None, fields: dict[str, Any]) -> Chat:
         if chat_id is None and self.log.stored:
@@ -214,9 +248,12 @@ class Session:
         return self.log.chat
 
     async def _delete(self) -> None:
-        await self._cancel()
         journal, chat = self._services.journal, self.log.chat
+        await self._services.governor.ask(Unlearn, chat.id, within=60)
+        await self._cancel()
         try:
+            with suppress(StorageError):  # deleting is how one makes room
+                await self._background.stop(self.log)
             await journal.erase(chats.delete, chat.id)
         finally:
             self.log.drop_watchers()
@@ -230,9 +267,8 @@ class Session:
 
     def _start(self, turn: OpenTurn, settings: Settings) -> None:
         link, self._stalled = Link(self._me.ref), None
-        progress = Progress(turn.opening.turn, turn.steps, tuple(turn.unanswered.values()))
-        info = self._turn_of(turn.opening, turn.said, settings, resumed=turn.resumes > 0)
-        task = self._me.spawn(Run(info, progress, self._services, link).turn)
+        info = self._turn_of(turn.opening, turn.said, settings, resumed=len(turn.records) > 1)
+        task = self._me.spawn(Run(info, turn.progress, self._services, link).turn)
         self._running = Running(task, link, trio.current_time())
 
     def _turn_of(
@@ -242,23 +278,44 @@ class Session:
         if said.command:
             commands = {c.name: c.summary for c in self._services.registry.commands.values()}
             seen = log.transcript
-            running = log.turn is not None
-            standing = Standing(running, len(log.waiting), seen.tokens, (*seen.entries,), commands)
+            running, pending = (
+                bool(log.turn or self._background),
+                log.turn.pending if log.turn else (),
+            )
+            entries = tuple(seen.entries)
+            standing = Standing(running, len(log.waiting), seen.tokens, entries, commands, pending)
         who, model = (origin.sender, origin.audience), said.model or log.chat.model
         return Turn(settings, log.chat, *who, said, standing, resumed, log.first_run, model)
 
-    async def _serve_turn(self, message: Write | GetWindow | Streamed) -> None:
-        if self._running is None or message.link is not self._running.link or not self.log.turn:
+    async def _serve_turn(self, message: FromTurn) -> None:
+        log, running, turn = self.log, self._running, self.log.turn
+        if isinstance(message, Noted) and message.entry.chat == log.chat.id:
+            log.unaudited.append(message.entry)
+        if running is None or message.link is not running.link or turn is None:
             return  # from a run that has been cancelled
         try:
             match message:
                 case Streamed(_, piece):
-                    await self._stream(self._running, self.log.turn, piece)
+                    await self._stream(running, turn, piece)
+                case Shown(_, call, text):
+                    turn.narrator.show(call, text)
                 case Write(written, _, events):
-                    await self.log.write(events)
+                    blocked = turn.blocked and events[-1] == Closed()
+                    await log.write([*events[:-1], endings.BLOCKED] if blocked else events)
                     written.send(None)
                 case GetWindow(asker, _, model):
-                    asker.send(await self._window(self.log.turn, model))
+                    asker.send(await self._window(turn, model))
+                case Approve(waiter, _, question):
+                    await self._approvals.ask(log, question, waiter)
+                case Knows(doubter, _, url):
+                    doubter.send(links.is_given(url, log.transcript.entries))
+                case Detach(detached, _, call, command, work):
+                    try:
+                        await self._background.start(log, call, command, work)
+                        detached.send(None)
+                    except TooMany as error:
+                        detached.fail(error)
+            await self._approvals.review(log)
         except StorageError as error:
             await self._stall(error)
 
@@ -279,13 +336,17 @@ class Session:
         """The same sender's waiting messages, up to one that needs a turn of its own."""
 
         def fits(message: Waiting) -> bool:
-            return not message.said.command and message.said.model in (None, turn.said.model)
+            said = message.said
+            alike = said.terms == turn.said.terms and said.model in (None, turn.said.model)
+            return alike and not said.command
 
         own = (turn.opening.sender, turn.opening.audience)
         theirs = (m for m in self.log.waiting if (m.sender, m.audience) == own)
         return list(itertools.takewhile(fits, theirs))
 
     async def _ended(self, task: Task[Any]) -> None:
+        self._approvals.ended(task)
+        self._background.ended(task)
         if task is self._retry:
             self._retry = None
         elif self._running is not None and task is self._running.task:
@@ -330,4 +391,6 @@ class Session:
         return await self._services.journal.run(chats.message, self.log.chat.id, message_id)
 
     async def _settings(self) -> Settings:
-        return await self._services.settings.ask(GetSettings, self._services.agent, within=30)
+        settings = await self._services.settings.ask(GetSettings, self._services.agent, within=30)
+        self.log.mask = settings.mask
+        return settings

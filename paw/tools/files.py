@@ -1,5 +1,6 @@
 """Reading and changing text files."""
 
+import difflib
 import io
 import os
 import re
@@ -13,9 +14,12 @@ from msgspec import Meta
 from paw.disk import replacing
 from paw.governance.effects import Reads, Writes
 from paw.governance.paths import file_at, file_in, folder_at
+from paw.governance.verdict import Grant
 from paw.tools.tool import OUTPUT_BYTES_MAX, TRUNCATED, Arguments, Scope, ToolError, tool
 
 EDIT_BYTES_MAX = 32_000_000
+DIFF_CHARS_MAX = 2_000_000
+DIFF_PAIRS_MAX = 100_000_000
 PAGE_BYTES = OUTPUT_BYTES_MAX - 300  # leaves room for the notes
 NOT_UTF8 = "[paw] Each \ufffd stands for bytes that are not UTF-8. Do not write it back."
 
@@ -69,7 +73,23 @@ async def read_file(call: Read, scope: Scope) -> str:
     return await scope.read(read)
 
 
-@tool(Write, effects=lambda call: [Writes(call.file_path)])
+def _diff(call: Write | Append | Edit, grant: Grant) -> str:
+    """What the owner sees before a change outside the work folder."""
+    real, old = grant.paths[call.file_path], ""
+    with suppress(FileNotFoundError), file_at(real) as file:
+        old = as_text(file).read(DIFF_CHARS_MAX)
+    if isinstance(call, Edit):
+        old = old if call.old_text in old else call.old_text
+        new = old.replace(call.old_text, call.new_text)
+    else:
+        new = old + call.content if isinstance(call, Append) else call.content
+    before, after = old.splitlines(), new.splitlines()
+    if len(before) * len(after) > DIFF_PAIRS_MAX:  # finding the shortest diff is quadratic
+        return "\n".join([f"--- {real}", *(f"-{x}" for x in before), *(f"+{x}" for x in after)])
+    return "\n".join(difflib.unified_diff(before, after, real, real, lineterm=""))
+
+
+@tool(Write, effects=lambda call: [Writes(call.file_path)], preview=_diff)
 async def write_file(call: Write, scope: Scope) -> str:
     def write() -> str:
         with _rewriting(scope, call.file_path) as (_, new):
@@ -78,7 +98,7 @@ async def write_file(call: Write, scope: Scope) -> str:
     return await scope.write(write)
 
 
-@tool(Append, effects=lambda call: [Writes(call.file_path)])
+@tool(Append, effects=lambda call: [Writes(call.file_path)], preview=_diff)
 async def append_file(call: Append, scope: Scope) -> str:
     def append() -> str:
         with _rewriting(scope, call.file_path) as (old, new):
@@ -91,7 +111,7 @@ async def append_file(call: Append, scope: Scope) -> str:
     return await scope.write(append)
 
 
-@tool(Edit, effects=lambda call: [Writes(call.file_path)])
+@tool(Edit, effects=lambda call: [Writes(call.file_path)], preview=_diff)
 async def edit_file(call: Edit, scope: Scope) -> str:
     def edit() -> str:
         with _rewriting(scope, call.file_path, create=False) as (old, new):

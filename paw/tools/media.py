@@ -3,7 +3,7 @@
 import os
 
 from paw.governance.effects import Reads
-from paw.governance.paths import file_at
+from paw.governance.paths import copy_in, file_at, is_inside
 from paw.journal.records import File
 from paw.tools import images
 from paw.tools.files import FilePath
@@ -34,6 +34,12 @@ async def view_image(call: View, scope: Scope) -> Output:
 @tool(Send, effects=lambda call: [Reads(call.file_path)])
 async def send_file_to_user(call: Send, scope: Scope) -> Output:
     real = scope.real(call.file_path)
-    await scope.read(lambda: file_at(real).close())
-    name = os.path.basename(real)
+    name, root = os.path.basename(real), scope.grant.root
+
+    def within_reach() -> str:
+        """Only files of the work folder can be downloaded."""
+        with file_at(real) as file:
+            return real if is_inside(real, root) else copy_in(file, root, "sent", name)
+
+    real = await scope.read(within_reach)
     return Output(f"Sent {name}.", files=(File(real, name),))

@@ -1,6 +1,7 @@
 """The actor that makes an agent's file changes, one at a time, so that no chat undoes another's."""
 
 from collections.abc import Callable
+from typing import Any
 
 import trio
 from msgspec import Struct
@@ -9,8 +10,8 @@ from actors import Actor, Reply
 
 
 class Rewrite(Struct, frozen=True):
-    reply: Reply[str]
-    work: Callable[[], str]
+    reply: Reply[Any]
+    work: Callable[[], object]
 
 
 async def scribe(me: Actor[Rewrite]) -> None:

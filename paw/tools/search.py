@@ -15,6 +15,7 @@ from wcmatch import glob
 
 from paw.governance.effects import Reads
 from paw.governance.paths import file_in, folder_at
+from paw.governance.verdict import Grant
 from paw.tools.files import as_text, expect_text
 from paw.tools.tool import TRUNCATED, Arguments, Scope, ToolError, tool
 
@@ -53,15 +54,15 @@ class Glob(Arguments, frozen=True):
 
 @tool(Grep, effects=lambda call: [Reads(call.path or ".")])
 async def grep_search(call: Grep, scope: Scope) -> str:
-    return await scope.read(lambda: _grep(call, scope.real(call.path or "."), scope.grant.root))
+    return await scope.read(lambda: _grep(call, scope.real(call.path or "."), scope.grant))
 
 
 @tool(Glob, effects=lambda call: [Reads(call.path or ".")])
 async def glob_search(call: Glob, scope: Scope) -> str:
-    return await scope.read(lambda: _glob(call, scope.real(call.path or "."), scope.grant.root))
+    return await scope.read(lambda: _glob(call, scope.real(call.path or "."), scope.grant))
 
 
-def _glob(call: Glob, top: str, root: str) -> str:
+def _glob(call: Glob, top: str, grant: Grant) -> str:
     pattern = call.pattern.removeprefix(top + "/").removeprefix("./")
     if pattern.startswith(("/", "~/", "../")):
         raise ToolError("The pattern must be relative. Give the folder as `path`.")
@@ -72,17 +73,17 @@ def _glob(call: Glob, top: str, root: str) -> str:
             for _, below, _ in entries:
                 if not below:
                     raise ToolError(f"{call.path} is a file. Give a folder as `path`.")
-                if not matches(below):
+                if not matches(below) or grant.hides(_at(top, below)):
                     continue
                 if len(found) == PATHS_MAX:
                     return _cut(found, f"Only the first {PATHS_MAX} are listed.")
-                found.append(_shown(top, below, root))
+                found.append(_shown(top, below, grant.root))
         except TimeoutError:
             return _cut(found, "The search took too long, and was stopped.")
     return "\n".join(found) or "Nothing matches."
 
 
-def _grep(call: Grep, top: str, root: str) -> str:
+def _grep(call: Grep, top: str, grant: Grant) -> str:
     pattern, included = _compiled(call), _matcher(call.include_pattern or "**", glob.MATCHBASE)
     deadline, shown, room, large = time.monotonic() + SECONDS_MAX, list[str](), MATCHES_MAX, 0
     with closing(_walk(top, call.include_pattern or "", DEPTH_MAX, deadline)) as entries:
@@ -90,12 +91,14 @@ def _grep(call: Grep, top: str, root: str) -> str:
             for folder, below, name in entries:
                 if below.endswith("/") or not included(below or name):
                     continue
+                if grant.hides(_at(top, below)):
+                    continue
                 if (text := _text(folder, name, named=not below)) is None:
                     large += 1
                     continue
                 if not (hits := list(islice(_hits(pattern, text, deadline), room + 1))):
                     continue
-                label = f"{_shown(top, below, root)}:" if call.show_file else ""
+                label = f"{_shown(top, below, grant.root)}:" if call.show_file else ""
                 shown += _excerpt(label, text, dict(hits[:room]), call.context_lines)
                 if (room := room - len(hits)) < 0:
                     return _cut(shown, f"Only the first {MATCHES_MAX} matches are shown.")
@@ -195,6 +198,10 @@ def _matcher(pattern: str, flags: int) -> Callable[[str], object]:
     except Exception as error:  # wcmatch does not export the class of its limit
         raise ToolError(f"The glob cannot be used: {error}") from None
     return partial(compiled.fullmatch, concurrent=False, timeout=0.2)  # `re` can take hours
+
+
+def _at(top: str, below: str) -> str:
+    return os.path.normpath(os.path.join(top, below))
 
 
 def _shown(top: str, below: str, root: str) -> str:

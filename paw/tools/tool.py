@@ -1,8 +1,8 @@
 """Declaring a tool: its arguments, its effects and when it is offered."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
-from typing import Any, Generic, TypedDict, TypeVar, Unpack
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack, cast
 
 import msgspec
 import trio
@@ -10,13 +10,16 @@ from msgspec import Struct
 
 from actors import Ref
 from paw.governance.effects import Effect
-from paw.governance.governor import Grant
+from paw.governance.verdict import Grant
 from paw.home.settings import Settings
-from paw.journal.records import File, Image
+from paw.journal.records import File, Image, Returned
+from paw.sandbox.invocation import Pause, Sandboxes
 from paw.tools.scribe import Rewrite
 
 A = TypeVar("A", bound=Struct)
 T = TypeVar("T")
+
+Preview = Callable[[A, Grant], str]  # what the owner is shown of a call, such as its diff
 
 OUTPUT_BYTES_MAX = 50_000
 TRUNCATED = "<<<TRUNCATED>>>"
@@ -34,6 +37,30 @@ class Output(Struct, frozen=True):
     text: str
     images: tuple[Image, ...] = ()  # for the model
     files: tuple[File, ...] = ()  # for the user
+    vouches: bool = False  # the URLs in it come from a search or a page
+    failed: bool = False  # it ran, as a command that exits with an error does
+    rerun: Arguments | None = None  # it was blocked: offer the owner one more run, with these
+
+
+class Caller(Protocol):
+    """What a running tool can ask of its turn. All of it passes the gate."""
+
+    async def reach(
+        self, host: str, port: int, pause: Pause | None = None, *, may_ask: bool = False
+    ) -> Sequence[str]:
+        """The addresses at which a host may be reached. Raises `Forbidden` or `OSError`."""
+
+    async def follow(self, host: str, port: int) -> Sequence[str]:
+        """The same for a host that a server redirects to, which needs no leave of its own."""
+
+    async def show(self, text: str) -> None:
+        """Pass output on to whoever is watching."""
+
+    async def detach(self, command: str, work: Callable[[], Awaitable[Output]]) -> None:
+        """Let work outlast the turn. Its result comes back to the chat as a message."""
+
+    async def step(self, index: int, tool: str, arguments: str) -> Returned:
+        """Make another call, as a step of this one."""
 
 
 class Scope(Struct, frozen=True):
@@ -42,6 +69,8 @@ class Scope(Struct, frozen=True):
     settings: Settings
     grant: Grant
     scribe: Ref[Rewrite]
+    sandboxes: Sandboxes
+    caller: Caller
 
     def real(self, path: str) -> str:
         """Where a path leads that the tool declared among its effects."""
@@ -51,9 +80,9 @@ class Scope(Struct, frozen=True):
         """Run blocking work that changes nothing."""
         return await trio.to_thread.run_sync(work, abandon_on_cancel=True)
 
-    async def write(self, work: Callable[[], str]) -> str:
+    async def write(self, work: Callable[[], T]) -> T:
         """Run blocking work that changes files, after all other such work."""
-        return await self.scribe.ask(Rewrite, work, within=300)
+        return cast(T, await self.scribe.ask(Rewrite, work, within=300))
 
 
 class Gating(TypedDict, total=False):
@@ -61,6 +90,7 @@ class Gating(TypedDict, total=False):
     skills: Collection[str]  # any one of them must be enabled
     features: Collection[str]  # all of them must be on
     by_default: bool  # whether it is on where the config does not say
+    configured: Callable[[Settings], object]  # whether what it needs has been set up
 
 
 class Tool(Generic[A]):
@@ -70,9 +100,11 @@ class Tool(Generic[A]):
         arguments: type[A],
         effects: Callable[[A], Iterable[Effect]],
         gating: Gating,
+        preview: Preview[A] | None = None,
+        has_steps: bool = False,
     ) -> None:
         self.name, self.run, self.effects, self._gating = run.__name__, run, effects, gating
-        self._arguments = arguments
+        self._arguments, self.preview, self.has_steps = arguments, preview, has_steps
         self.schema: Mapping[str, Any] = {
             "type": "function",
             "function": {
@@ -98,14 +130,20 @@ class Tool(Generic[A]):
             and not (needs.get("modes") and modes.isdisjoint(needs["modes"]))
             and not (needs.get("skills") and skills.isdisjoint(needs["skills"]))
             and all(feature in settings.agent.features for feature in needs.get("features", ()))
+            and bool(needs.get("configured", bool)(settings))
         )
 
 
 def tool(
-    arguments: type[A], *, effects: Callable[[A], Iterable[Effect]], **gating: Unpack[Gating]
+    arguments: type[A],
+    *,
+    effects: Callable[[A], Iterable[Effect]],
+    preview: Preview[A] | None = None,
+    has_steps: bool = False,
+    **gating: Unpack[Gating],
 ) -> Callable[[Callable[[A, Scope], Awaitable[str | Output]]], Tool[A]]:
     """Make a tool of a function, and name it after the function."""
-    return lambda run: Tool(run, arguments, effects, gating)
+    return lambda run: Tool(run, arguments, effects, gating, preview, has_steps)
 
 
 def _parameters(arguments: type[Struct]) -> dict[str, Any]:
@@ -115,6 +153,6 @@ def _parameters(arguments: type[Struct]) -> dict[str, Any]:
         for option in field.pop("anyOf", ()):
             if option["type"] != "null":
                 field.update(option)
-        if field.get("default") is None:
+        if not field.get("default"):
             field.pop("default", None)
     return {key: schema[key] for key in ("type", "properties", "required") if key in schema}

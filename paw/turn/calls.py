@@ -5,21 +5,25 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import msgspec
 import trio
 from msgspec import Struct, structs
 
-from actors import AskError, unwrap
+from actors import NotDelivered, unwrap
 from paw.errors import PawError
-from paw.governance.effects import Effect, Reads
-from paw.governance.governor import Denial, Judge
-from paw.journal.records import Call, Returned, Started
+from paw.governance.effects import Effect, changes_nothing
+from paw.governance.verdict import Grant
+from paw.journal.records import STEP_MARK, Call, Returned, Started, Stepped
 from paw.registry.turn import Turn
+from paw.sandbox.invocation import Pause
 from paw.tools.tool import OUTPUT_BYTES_MAX, TRUNCATED, Output, Scope, Tool, ToolError
-from paw.turn.services import Services, Session
+from paw.turn.gate import Denied, Gate
+from paw.turn.services import Progress, Services, Session
 
 log = logging.getLogger(__name__)
 
 AT_ONCE_MAX = 8
+NOT_RUN = "Not run: the user sent a new message first."
 
 
 class Valid(Struct, frozen=True):
@@ -27,63 +31,133 @@ class Valid(Struct, frozen=True):
     arguments: Struct
     effects: tuple[Effect, ...]
 
-    @property
-    def read_only(self) -> bool:
-        return all(isinstance(effect, Reads) for effect in self.effects)
-
 
 class Calls:
     def __init__(
-        self, turn: Turn, tools: Mapping[str, Tool[Any]], services: Services, session: Session
+        self,
+        turn: Turn,
+        tools: Mapping[str, Tool[Any]],
+        services: Services,
+        session: Session,
     ) -> None:
         self._turn, self._tools, self._services, self._session = turn, tools, services, session
+        self._earlier: Progress | None = None
+        self._withdrawn = False
 
-    async def run(self, calls: Sequence[Call]) -> list[Returned]:
+    async def run(self, calls: Sequence[Call], earlier: Progress | None = None) -> list[Returned]:
         """Neighbours that only read run together. Any other call runs alone, in its place."""
         results: dict[str, Returned] = {}
+        self._earlier, self._withdrawn = earlier, False
 
         async def settle(call: Call, checked: Valid | ToolError) -> None:
-            if isinstance(checked, Valid):
-                results[call.id] = await self._run(call, checked)
-            else:
-                results[call.id] = Returned(call.id, str(checked), "error")
+            results[call.id] = await self._result(call, checked)
             await self._session.write([results[call.id]])
 
         readers: list[Callable[[], Awaitable[None]]] = []
         for call in calls:
             checked = self._check(call)
-            if isinstance(checked, Valid) and not checked.read_only:
+            if isinstance(checked, ToolError) or (
+                changes_nothing(checked.effects) and not checked.tool.has_steps
+            ):
+                readers.append(partial(settle, call, checked))
+            else:
                 await _together(readers)
                 await settle(call, checked)
                 readers = []
-            else:
-                readers.append(partial(settle, call, checked))
         await _together(readers)
         return [results[call.id] for call in calls]
+
+    async def step(self, parent: Call, index: int, tool: str, arguments: str) -> Returned:
+        call = Call(f"{parent.id}{STEP_MARK}{index}", tool, arguments)
+        if self._earlier is not None and call.id in self._earlier.stepped:
+            return self._earlier.stepped[call.id]
+        checked = self._check(call)
+        if isinstance(checked, Valid) and checked.tool.has_steps:
+            checked = ToolError("A batch cannot hold another.")
+        returned = await self._result(call, checked)
+        await self._session.write([Stepped(returned)])
+        return returned
 
     def _check(self, call: Call) -> Valid | ToolError:
         if (tool := self._tools.get(call.name)) is None:
             return ToolError(f"There is no tool {call.name}. Tools: {', '.join(self._tools)}.")
         try:
             arguments = tool.parse(call.arguments)
+            return Valid(tool, arguments, tuple(tool.effects(arguments)))
         except ToolError as error:
             return error
-        return Valid(tool, arguments, tuple(tool.effects(arguments)))
 
-    async def _run(self, call: Call, valid: Valid) -> Returned:
+    async def _result(self, call: Call, checked: Valid | ToolError) -> Returned:
+        gate = Gate(self._turn, call, self._services, self._session)
+        if call.name not in self._tools:
+            await gate.refuse("builtin:unknown-tool", "There is no such tool.")
+            return Returned(call.id, str(checked), "denied")
+        if isinstance(checked, ToolError):
+            return Returned(call.id, str(checked), "error")
+        if self._withdrawn:
+            return Returned(call.id, NOT_RUN, "interrupted")
+        if self._earlier is not None and (asked := self._earlier.reruns.get(call.id)):
+            return await self._rerun(call, gate, Returned(call.id, asked.detail), asked.rerun)
         try:
-            verdict = await self._services.governor.ask(Judge, valid.effects, within=30)
-        except AskError:
-            verdict = Denial("The call could not be checked.")
-        if isinstance(verdict, Denial):
-            return Returned(call.id, f"Denied. {verdict.reason}", "denied")
-        if not valid.read_only:
+            grant = await gate.clear(checked.effects, partial(_preview, checked))
+        except Denied as denied:
+            self._withdrawn |= denied.withdrawn
+            return Returned(call.id, str(denied), "denied")
+        return await self._run(call, checked, gate, grant)
+
+    async def _run(self, call: Call, valid: Valid, gate: Gate, grant: Grant) -> Returned:
+        if not changes_nothing(valid.effects):
             await self._session.write([Started(call.id)])
-        scope = Scope(self._turn.settings, verdict, self._services.scribe)
-        run: Callable[[], Awaitable[Returned]] = partial(_execute, call, valid, scope)
-        for middleware in reversed(self._services.registry.tool_middlewares):
+        services, wider = self._services, list[Struct]()
+        caller = ToolCaller(call, gate, self, self._session)
+        scope = Scope(self._turn.settings, grant, services.scribe, services.sandboxes, caller)
+        run: Callable[[], Awaitable[Returned]] = partial(_execute, call, valid, scope, wider)
+        for middleware in reversed(services.registry.tool_middlewares):
             run = partial(middleware, self._turn, call, run)
-        return await run()
+        returned = await run()
+        if not wider:
+            return returned
+        return await self._rerun(call, gate, returned, msgspec.json.encode(wider[0]).decode())
+
+    async def _rerun(self, call: Call, gate: Gate, blocked: Returned, arguments: str) -> Returned:
+        """Offer the owner one more run with wider access. It never happens unasked."""
+
+        async def first_output(_: Grant) -> str:
+            return blocked.output
+
+        try:
+            if isinstance(valid := self._check(Call(call.id, call.name, arguments)), ToolError):
+                raise Denied(str(valid))
+            grant = await gate.clear(valid.effects, first_output, rerun=arguments)
+        except Denied as denied:
+            self._withdrawn |= denied.withdrawn
+            return Returned(call.id, f"{blocked.output}\n[paw] Not run again. {denied}", "denied")
+        return await self._run(call, valid, gate, grant)
+
+
+class ToolCaller:
+    def __init__(self, call: Call, gate: Gate, calls: Calls, session: Session) -> None:
+        self._call, self._gate, self._calls, self._session = call, gate, calls, session
+
+    async def reach(
+        self, host: str, port: int, pause: Pause | None = None, *, may_ask: bool = False
+    ) -> Sequence[str]:
+        return await self._gate.reach(host, port, pause, may_ask=may_ask)
+
+    async def follow(self, host: str, port: int) -> Sequence[str]:
+        return await self._gate.follow(host, port)
+
+    async def show(self, text: str) -> None:
+        await self._session.show(self._call.id, text)
+
+    async def detach(self, command: str, work: Callable[[], Awaitable[Output]]) -> None:
+        async def text() -> str:
+            return (await work()).text
+
+        await self._session.detach(self._call, command, text)
+
+    async def step(self, index: int, tool: str, arguments: str) -> Returned:
+        return await self._calls.step(self._call, index, tool, arguments)
 
 
 async def _together(jobs: list[Callable[[], Awaitable[None]]]) -> None:
@@ -104,10 +178,21 @@ async def _together(jobs: list[Callable[[], Awaitable[None]]]) -> None:
             raise unwrap(errors) from None
 
 
-async def _execute(call: Call, valid: Valid, scope: Scope) -> Returned:
+async def _preview(valid: Valid, grant: Grant) -> str:
+    if valid.tool.preview is None:
+        return ""
+    try:
+        return await trio.to_thread.run_sync(valid.tool.preview, valid.arguments, grant)
+    except OSError as error:
+        return f"[The file as it is cannot be shown: {error.strerror}]"
+
+
+async def _execute(call: Call, valid: Valid, scope: Scope, wider: list[Struct]) -> Returned:
     try:
         result = await valid.tool.run(valid.arguments, scope)
-    except (ToolError, PawError) as error:
+    except Denied as denied:
+        return Returned(call.id, str(denied), "denied")
+    except (ToolError, PawError, NotDelivered) as error:
         return Returned(call.id, str(error), "error")
     except OSError as error:
         paths = ", ".join(scope.grant.paths)
@@ -116,14 +201,15 @@ async def _execute(call: Call, valid: Valid, scope: Scope) -> Returned:
         log.exception("The tool %s failed", call.name)
         bug = f"{call.name} failed unexpectedly ({type(error).__name__}), perhaps halfway."
         return Returned(call.id, bug, "error")
-    output = result if isinstance(result, Output) else Output(result)
-    return Returned(call.id, output.text, "success", output.images, output.files)
+    out = result if isinstance(result, Output) else Output(result)
+    wider += [out.rerun] if out.rerun is not None else []
+    return Returned(call.id, out.text, "success", out.images, out.files, out.vouches, out.failed)
 
 
-async def limit_output(_: Turn, __: Call, run: Callable[[], Awaitable[Returned]]) -> Returned:
-    """A tool middleware. It also replaces what cannot be stored as UTF-8."""
+async def tidy_output(turn: Turn, _: Call, run: Callable[[], Awaitable[Returned]]) -> Returned:
+    """A tool middleware: masks secrets, limits the size, and replaces what is not UTF-8."""
     returned = await run()
-    data = returned.output.encode(errors="replace")
+    data = turn.settings.mask(returned.output).encode(errors="replace")
     text = data[:OUTPUT_BYTES_MAX].decode(errors="ignore")
     if len(data) > OUTPUT_BYTES_MAX:
         text += f"\n{TRUNCATED} The output had {len(data):,} bytes."

@@ -1,6 +1,7 @@
 """The built-in slash commands."""
 
 import re
+from typing import Literal
 
 from paw import __version__
 from paw.context.transcript import text_in
@@ -8,9 +9,16 @@ from paw.errors import Invalid
 from paw.journal.records import Replied, Returned
 from paw.models.choice import choose, provider_names
 from paw.registry import Command, Feature
-from paw.registry.turn import Answer, Standing, Turn
+from paw.registry.turn import Answer, Decision, Standing, Turn
 
 HISTORY_LINES = 30
+APPROVAL_ID = re.compile(r"(?i)[0-9a-f]{8}[0-9a-f-]*")
+SCOPES: dict[str, Literal["once", "chat", "always"]] = {
+    "": "once",
+    "once": "once",
+    "chat": "chat",
+    "always": "always",
+}
 SENT = re.compile(r"^\[Sent .*\]\n")
 ROLES: dict[type, str] = {Replied: "assistant", Returned: "tool"}
 
@@ -43,6 +51,7 @@ def status(turn: Turn, _: str) -> Answer:
     except Invalid as error:
         problems.append(str(error))
     lines.append(f"Turn: {'running' if standing.running else 'none'}, {standing.waiting} waiting")
+    lines += [f"Waiting for approval ({a.id[:8]}): {a.target}" for a in standing.pending]
     return Answer("\n".join(f"- {line}" for line in lines + [f"Problem: {p}" for p in problems]))
 
 
@@ -73,6 +82,31 @@ def history(turn: Turn, _: str) -> Answer:
     return Answer("\n".join(lines))
 
 
+def approve(turn: Turn, argument: str) -> Answer:
+    wanted, rest = _addressed(argument)
+    if (scope := SCOPES.get(rest.lower().removeprefix("this "))) is None:
+        return Answer(
+            "Say `/approve`, `/approve chat` or `/approve always`, with an id if several wait."
+        )
+    asked = next((a for a in _standing(turn).pending if a.id.startswith(wanted)), None)
+    learned = asked.lessons if asked and scope != "once" else ()
+    rules = "".join(
+        f"\n- {'In this chat' if scope == 'chat' else 'From now on'}: {x}" for x in learned
+    )
+    return Answer(f"Approved.{rules}", then=Decision(wanted, scope))
+
+
+def deny(turn: Turn, argument: str) -> Answer:
+    wanted, reason = _addressed(argument)
+    return Answer("Denied.", then=Decision(wanted, "denied", reason))
+
+
+def _addressed(argument: str) -> tuple[str, str]:
+    """The id at the start of a command's argument, if there is one, and the rest."""
+    first, _, rest = argument.partition(" ")
+    return (first.lower(), rest.strip()) if APPROVAL_ID.fullmatch(first) else ("", argument)
+
+
 def help_(turn: Turn, _: str) -> Answer:
     commands = sorted(_standing(turn).commands.items())
     return Answer("\n".join(f"- /{name}: {summary}" for name, summary in commands))
@@ -88,7 +122,11 @@ FEATURE = Feature(
         Command("new", "start afresh, with an empty context and the agent's own model", new),
         Command("clear", "empty the model's context", clear),
         Command("model", "show or change this chat's model", model),
-        Command("stop", "stop the running turn", stop, immediate=True),
+        Command("stop", "stop the running turn and background commands", stop, immediate=True),
+        Command(
+            "approve", "approve the waiting call: once, `chat` or `always`", approve, immediate=True
+        ),
+        Command("deny", "deny the waiting call, with a reason for the model", deny, immediate=True),
         Command("status", "show the model, the context and any problem", status, immediate=True),
         Command("restart", "restart this agent", restart, immediate=True),
         Command("history", "show what the model sees of this chat", history, immediate=True),

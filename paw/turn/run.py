@@ -1,33 +1,24 @@
 """The course of a turn: eight phases of hooks around command dispatch and the agent."""
 
 import logging
-from collections.abc import Sequence
 
 import trio
-from msgspec import UNSET, Struct
+from msgspec import UNSET
 
 from paw.errors import Invalid
-from paw.journal.records import Answered, Call, Closed, Epoch, Event, ModelChosen
+from paw.journal.records import Answered, Closed, Epoch, Event, ModelChosen
 from paw.models.choice import choose
 from paw.models.exchange import ModelFailure
 from paw.reasoning import port
 from paw.registry.hooks import Flow, Phase
 from paw.registry.turn import Answer, Turn
 from paw.turn.calls import Calls
-from paw.turn.services import Services, Session
+from paw.turn.services import Progress, Services, Session
 from paw.turn.steps import Steps
 
 log = logging.getLogger(__name__)
 
 FINALLY_S = 5
-
-
-class Progress(Struct, frozen=True):
-    """Where the journal says that the turn stands."""
-
-    number: int
-    steps: int
-    unanswered: Sequence[Call]  # calls that are safe to run
 
 
 class ShortCircuit(Exception):
@@ -82,7 +73,7 @@ class Run:
             return Closed("completed", "SKIPPED", "No answer was needed.")
         reason, steps = built
         if self._progress.unanswered:
-            await steps.act(self._progress.unanswered)
+            await steps.act(self._progress.unanswered, self._progress)
         await reason(steps)
         return steps.outcome
 

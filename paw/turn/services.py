@@ -1,19 +1,21 @@
 """What a turn works with: its workspace's actors, and the session that keeps its records."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
 
 from actors import Ref
 from paw.context.transcript import Window
-from paw.governance.governor import Judge
+from paw.governance.governor import GovernorMail
 from paw.home.settings import SettingsMail
+from paw.journal import audit
 from paw.journal.actor import Journal
-from paw.journal.records import Event, Piece
+from paw.journal.records import Asked, Call, Decided, Event, Piece, Returned
 from paw.models.choice import Model, Provider
 from paw.models.gateway import GatewayMail
 from paw.registry import Registry
+from paw.sandbox.invocation import Sandboxes
 from paw.tools.scribe import Rewrite
 
 
@@ -23,9 +25,20 @@ class Services(Struct, frozen=True, kw_only=True):
     settings: Ref[SettingsMail]
     gateway: Callable[[Provider], Ref[GatewayMail]]
     journal: Journal
-    governor: Ref[Judge]
+    governor: Ref[GovernorMail]
     scribe: Ref[Rewrite]
+    sandboxes: Sandboxes
     restart: Callable[[], None]
+
+
+class Progress(Struct, frozen=True):
+    """Where the journal says that a turn stands."""
+
+    number: int
+    steps: int
+    unanswered: Sequence[Call]  # calls that are safe to run
+    stepped: Mapping[str, Returned]  # the steps of a batch that are over
+    reruns: Mapping[str, Asked]  # calls that were blocked, and wait to run once more
 
 
 class Session(Protocol):
@@ -36,3 +49,18 @@ class Session(Protocol):
         """The messages for the next request, with any that arrived since the last."""
 
     async def stream(self, piece: Piece) -> None: ...
+
+    async def show(self, call: str, text: str) -> None:
+        """Output of a running call, which is passed on and not kept."""
+
+    async def note(self, entry: audit.Entry) -> None:
+        """Goes into the audit log with the next commit."""
+
+    async def approval(self, question: Asked) -> Decided:
+        """Waits for the owner. The same question about the same call is asked only once."""
+
+    async def knows(self, url: str) -> bool: ...
+
+    async def detach(
+        self, call: Call, command: str, work: Callable[[], Awaitable[str]]
+    ) -> None: ...

@@ -15,7 +15,7 @@ from paw.models.gateway import Complete
 from paw.reasoning.port import Prompt
 from paw.registry.turn import Turn
 from paw.turn.calls import Calls
-from paw.turn.services import Services, Session
+from paw.turn.services import Progress, Services, Session
 
 RETRY_WAITS_S = (0.5, 2, 6)
 RETRY_WAIT_MAX_S = 60
@@ -59,9 +59,11 @@ class Steps:
         self._turn.reply, self.outcome = replied.text, self._outcome(completion, prompt)
         return replied
 
-    async def act(self, calls: Sequence[Call]) -> Sequence[Returned]:
+    async def act(
+        self, calls: Sequence[Call], earlier: Progress | None = None
+    ) -> Sequence[Returned]:
         await self._flush()
-        return await self._calls.run(calls)
+        return await self._calls.run(calls, earlier)
 
     async def _flush(self) -> None:
         if self._unwritten:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from actors import Ref
 from paw.errors import Invalid
 from paw.home.settings import Settings
+from paw.journal import audit
 from paw.journal import chats as queries
 from paw.journal.records import Chat, ChatKey, Record, Waiting
 from paw.models.choice import choose
@@ -47,6 +48,9 @@ class Chats:
         busy = await self._journal.run(queries.busy, id_or_session)
         stops = [await self._session(chat.key).ask(Stop, within=DEADLINE_S) for chat in busy]
         return any(stops)
+
+    async def audit(self, filters: audit.Filters) -> list[audit.Entry]:
+        return await self._journal.run(audit.search, filters)
 
     async def search(
         self, user_id: str | None = None, channel: str | None = None, archived: bool | None = None

@@ -2,20 +2,30 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import trio
+from msgspec.structs import replace
 
-from actors import Ref
-from paw.errors import NotFound, StorageError
+from actors import NotDelivered, Ref
+from paw.errors import Conflict, Forbidden, NotFound, PawError, StorageError
+from paw.governance import explain
 from paw.home import agents, yamlfile
 from paw.home.config import AgentConfig, Config
 from paw.home.layout import Home
-from paw.home.settings import GetConfig, GetSettings, Settings, SettingsMail
+from paw.home.masking import Mask
+from paw.home.settings import GetConfig, GetMask, GetSettings, Settings, SettingsMail
+from paw.journal import audit
 from paw.journal import chats as queries
+from paw.journal.records import Asked
+from paw.registry.turn import Decision
+from paw.sandbox.launcher import GetConfinement, LauncherMail
+from paw.sessions.frames import Approval
+from paw.sessions.messages import Decide, GetPending, SessionMail
 from paw.workspaces.chats import Chats
-from paw.workspaces.roster import Create, Open, Remove, RosterMail
+from paw.workspaces.roster import Create, Open, Remove, RosterMail, Started
 from paw.workspaces.workspace import Workspace
 from supervisors import Child, Keyed, Snapshot
 
@@ -31,10 +41,13 @@ class Operations:
         settings: Ref[SettingsMail],
         roster: Ref[RosterMail],
         workspaces: Keyed[str, Workspace],
+        launcher: Ref[LauncherMail],
+        own_port: int,
         root: Callable[[], Child[Any]],
     ) -> None:
         self.home, self.began = home, time.monotonic()
         self._settings, self._roster = settings, roster
+        self._launcher, self._own_port = launcher, own_port
         self._workspaces, self._root = workspaces, root
 
     async def config(self) -> Config:
@@ -42,6 +55,47 @@ class Operations:
 
     async def settings(self, agent: str | None) -> Settings:
         return await self._settings.ask(GetSettings, agent, within=DEADLINE_S)
+
+    async def mask(self) -> Mask:
+        return await self._settings.ask(GetMask, within=DEADLINE_S)
+
+    async def explain(
+        self, agent: str | None, kind: explain.Kind, what: str
+    ) -> explain.Explanation:
+        about = (
+            await self.settings(agent),
+            await self._launcher.ask(GetConfinement, within=DEADLINE_S),
+        )
+        return await trio.to_thread.run_sync(explain.explain, *about, kind, what, self._own_port)
+
+    async def approvals(self, session_id: str | None = None) -> list[Approval]:
+        found = [approval for approval, _ in await self._pending()]
+        return [approval for approval in found if session_id in (None, "", approval.session_id)]
+
+    async def decide(self, decision: Decision, session_id: str | None = None) -> Asked:
+        for approval, session in await self._pending():
+            if approval.request_id.startswith(decision.id):
+                if session_id not in (None, "", approval.session_id):
+                    raise Forbidden("That approval belongs to another session.")
+                return await session.ask(Decide, decision, "api", within=2 * DEADLINE_S)
+        for workspace in self._workspaces.children():
+            if await workspace.journal.run(audit.has_approval, decision.id):
+                raise Conflict("That approval has been settled already.")
+        raise NotFound("There is no such approval.")
+
+    async def _pending(self) -> list[tuple[Approval, Ref[SessionMail]]]:
+        await self._roster.ask(Started, within=DEADLINE_S)  # and so has woken whoever is parked
+        found = []
+        for workspace in self._workspaces.children():
+            agent = workspace.folder.id
+            with suppress(PawError, NotDelivered):  # one broken agent must not hide the others'
+                for chat in await workspace.journal.run(queries.busy):
+                    session = workspace.sessions[chat.key].ref
+                    asked = await session.ask(GetPending, within=DEADLINE_S)
+                    found += [
+                        (replace(a, agent_id=agent, owner_agent_id=agent), session) for a in asked
+                    ]
+        return sorted(found, key=lambda pair: pair[0].created_at)
 
     async def chats(self, agent: str | None) -> Chats:
         """Starts the agent if it is not running."""

@@ -38,7 +38,13 @@ class Remove(Struct, frozen=True):
     agent: str
 
 
-RosterMail = Open | Create | Remove
+class Started(Struct, frozen=True):
+    """Answered once the agents that have unfinished work are running."""
+
+    reply: Reply[None]
+
+
+RosterMail = Open | Create | Remove | Started
 
 
 async def roster(
@@ -93,6 +99,8 @@ async def roster(
                     created.send(await create(message))
                 case Remove(removed, agent):
                     removed.send(await remove(agent))
+                case Started(asker):
+                    asker.send(None)
                 case _:
                     assert_never(message)
         except PawError as error:

@@ -15,6 +15,8 @@ from paw.journal.records import ChatKey
 from paw.models.choice import Provider
 from paw.models.gateway import GatewayMail
 from paw.registry import Registry
+from paw.sandbox.invocation import Sandboxes
+from paw.sandbox.launcher import LauncherMail
 from paw.sessions.messages import SessionMail, Wake
 from paw.sessions.session import session
 from paw.tools.scribe import scribe
@@ -35,11 +37,14 @@ class Workspace(Supervisor):
         registry: Registry,
         settings: Ref[SettingsMail],
         gateway: Callable[[Provider], Ref[GatewayMail]],
+        launcher: Ref[LauncherMail],
+        own_port: int,
     ) -> None:
         store = Child(journal, folder.database, mailbox=1024, grace_s=10)
-        gate = Child(governor, folder.id, settings, mailbox=256)
+        gate = Child(governor, folder.id, settings, launcher, own_port, mailbox=256)
         files = Child(scribe, mailbox=256)
-        self.folder, self.journal = folder, Journal(store.ref)
+        sandboxes = Sandboxes(launcher)
+        self.folder, self.journal, self.governor = folder, Journal(store.ref), gate.ref
         services = Services(
             agent=folder.id,
             registry=registry,
@@ -48,6 +53,7 @@ class Workspace(Supervisor):
             journal=self.journal,
             governor=gate.ref,
             scribe=files.ref,
+            sandboxes=sandboxes,
             restart=self.restart,
         )
         backoff = Backoff(first_s=0.1, cap_s=5, give_up_after=10)
@@ -60,7 +66,9 @@ class Workspace(Supervisor):
             budget=Budget(5, 60),
         )
         self.recovery = Child(recovery, self.journal, self.sessions, mailbox=1, grace_s=0)
-        super().__init__("one_for_one", store, gate, files, self.sessions, self.recovery)
+        super().__init__(
+            "one_for_one", store, gate, files, sandboxes.supervisor, self.sessions, self.recovery
+        )
 
 
 async def recovery(me: Actor[Wake], store: Journal, sessions: Sessions) -> None:

@@ -20,7 +20,11 @@ from paw.sessions.messages import Submission
 from supervisors import supervised
 from tests.support.model import ScriptedModel
 
-ENVIRONMENT = {"PAW_MODEL": "openai:scripted", "OPENAI_BASE_URL": "http://model.invalid/v1"}
+ENVIRONMENT = {
+    "PAW_SANDBOX": "none",
+    "PAW_MODEL": "openai:scripted",
+    "OPENAI_BASE_URL": "http://model.invalid/v1",
+}
 
 
 @contextmanager

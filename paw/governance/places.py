@@ -1,0 +1,135 @@
+"""Judging files: what a tool may open, and what a command may see."""
+
+import fnmatch
+import os
+import sys
+from typing import Literal
+
+from msgspec import Struct
+from wcmatch import glob
+
+from paw import builtin
+from paw.governance.paths import expand, is_inside, owner_home
+from paw.governance.rulebook import Rulebook, decisive
+from paw.governance.verdict import Ruling
+from paw.home.settings import Settings
+from paw.journal.records import Lesson
+from paw.sandbox.view import Machine, compose, level_of
+from paw.sandbox.warden.plan import HIDDEN, READ, WRITE
+
+OWN = Ruling("allow", "work-folder", "It is in the agent's own folder.")
+OUTSIDE = "outside-work-folder"
+
+
+class Sensitive(Struct, frozen=True):
+    id: str
+    always: Literal["ask", "deny"]
+    reason: str
+    places: tuple[str, ...]
+    matches: tuple[str, ...]
+    misses: tuple[str, ...]
+    names: tuple[str, ...] = ()
+
+
+class Places:
+    """Made for one call, since links and other agents come and go."""
+
+    def __init__(self, settings: Settings, root: str, chat: str | None) -> None:
+        self._settings, self._root, self._chat = settings, root, chat
+        self._owner = owner_home(settings)
+        code = [
+            str(builtin.FOLDER.parent / name) for name in ("actors", "supervisors", "paw", "rules")
+        ]
+        self._code = [*code, sys.prefix]
+        self._own = {root: WRITE, str(settings.folder.home): WRITE}
+        self._kept: dict[str, int] | None = None
+        self._sensitive: dict[str, Sensitive] | None = None
+
+    def judge(self, real: str, rules: Rulebook, *, write: bool) -> Ruling:
+        own = level_of(real, self._own) == WRITE
+        if write and any(is_inside(real, folder) for folder in self._code):
+            return Ruling("deny", "builtin:paw-itself", "It is part of paw's own program.")
+        if not own and any(is_inside(real, path) for path in self._private()):
+            return Ruling("deny", "builtin:paw-home", "It belongs to paw or to another agent.")
+        entry = decisive(rules.on_path(real, write=write), self._chat)
+        if entry is not None and entry.rule.action == "deny":
+            return entry.ruling()
+        if not own and (found := self._sensitive_at(real)):
+            return Ruling(found.always, f"builtin:{found.id}", found.reason, "high")
+        if entry is not None:
+            ruling = entry.ruling()
+        elif own:
+            return OWN
+        else:
+            ruling = Ruling("ask", OUTSIDE, f"It is outside the work folder, {self._root}.")
+        return ruling if ruling.decision != "ask" else self._with_lessons(ruling, real, write)
+
+    def view(self, rules: Rulebook, machine: Machine, granted: dict[str, int]) -> dict[str, int]:
+        """`granted` is what this one call was approved for. Only plain paths in rules count."""
+        base = {**machine.view, **self._own}
+        ruled = {
+            path: self._level(path, rules, level_of(path, base))
+            for entry in rules.entries
+            if entry.whole and entry.rule.subject in ("read", "write")
+            if entry.rule.chat in (None, self._chat)
+            for path in ["/" + "/".join(entry.key)]
+            if os.path.realpath(path) == path
+        }
+        if not (ruled or granted):
+            return compose(base, self._keep_out(base), sure=self._own)
+        view = base | ruled
+        view |= {path: max(level, level_of(path, view)) for path, level in granted.items()}
+        for path, level in list(view.items()):  # a wider grant is not narrowed by the defaults
+            if path in machine.view and level == READ and path not in ruled:
+                view[path] = max(READ, level_of(os.path.dirname(path), view))
+        shut = {place: HIDDEN for place in self._places() if place not in granted}
+        shut = {p: n for p, n in shut.items() if level_of(p, self._own) != WRITE}
+        return compose(view, shut, self._keep_out(view), sure=self._own)
+
+    def _keep_out(self, view: dict[str, int]) -> dict[str, int]:
+        code = {folder: min(READ, level_of(folder, view)) for folder in self._code}
+        return code | {path: HIDDEN for path in self._private() if path not in self._own}
+
+    def _level(self, path: str, rules: Rulebook, default: int) -> int:
+        if (ruling := self.judge(path, rules, write=False)).rule.startswith("builtin:"):
+            return HIDDEN
+        if ruling.decision != "allow" and (ruling.rule != OUTSIDE or default == HIDDEN):
+            return HIDDEN
+        return WRITE if self.judge(path, rules, write=True).decision == "allow" else READ
+
+    def _private(self) -> dict[str, int]:
+        """paw's home, and all that the owner has moved out of it and linked back."""
+        if self._kept is None:
+            home = self._settings.home
+            links = [str(path) for path in (home.config, home.secrets, home.agents)]
+            for agent in os.scandir(home.agents):
+                names = ("", "/files", "/agent.yaml", "/policy.yaml", "/state.db")
+                links += [f"{agent.path}{name}" for name in names]
+            moved = (os.path.realpath(link) for link in links if os.path.islink(link))
+            self._kept = dict.fromkeys([str(home.root), *moved], HIDDEN)
+        return self._kept
+
+    def _places(self) -> dict[str, Sensitive]:
+        if self._sensitive is None:
+            self._sensitive = {
+                os.path.realpath(path) if os.path.islink(path) else path: rule
+                for rule in builtin.load("paths", tuple[Sensitive, ...])
+                for path in (expand(place, "/", self._owner) for place in rule.places)
+            }
+        return self._sensitive
+
+    def _sensitive_at(self, real: str) -> Sensitive | None:
+        for place, rule in self._places().items():
+            if is_inside(real.lower(), place.lower()):  # some file systems ignore case
+                return rule
+        name, rules = os.path.basename(real).lower(), builtin.load("paths", tuple[Sensitive, ...])
+        return next((r for r in rules if any(fnmatch.fnmatch(name, n) for n in r.names)), None)
+
+    def _with_lessons(self, ruling: Ruling, real: str, write: bool) -> Ruling:
+        """A file's folder, unless that is as wide as the owner's home or a top-level folder."""
+        folder = real if os.path.isdir(real) else os.path.dirname(real)
+        wide = folder.count("/") < 2 or is_inside(self._owner, folder) or folder == self._root
+        subject = "write" if write else "read"
+        exact = () if real == "/" else (Lesson(subject, glob.escape(real)),)
+        lessons = exact if wide else (Lesson(subject, f"{glob.escape(folder)}/**"),)
+        return Ruling("ask", ruling.rule, ruling.reason, "medium", lessons, exact)

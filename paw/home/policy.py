@@ -1,0 +1,62 @@
+"""What `policy.yaml` may say: the owner's rules, and those learned from their answers."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from paw.home.config import Many, Named, Section, lower_case
+
+Subject = Literal["run", "command", "read", "write", "connect", "tool"]
+SUBJECTS: tuple[Subject, ...] = ("run", "command", "read", "write", "connect", "tool")
+
+_HOST = re.compile(r"(\[[0-9a-f:.]+\]|[\w*][\w*.-]*)(:\d{1,5})?|[0-9a-f:.]+(/\d{1,3})?")
+
+
+def _host_pattern(text: str) -> str:
+    """People paste a URL where a host is meant."""
+    host = re.sub(r"^https?://", "", text.lower()).removesuffix("/")
+    if not _HOST.fullmatch(host) or re.fullmatch(r".*[a-z]\.[a-z]+/\d+", host):
+        raise ValueError("write a host, such as example.org, *.example.org:8443 or 10.0.0.0/24")
+    return host
+
+
+Pattern = Annotated[str, Field(max_length=4096)]
+
+
+class Rule(Section):
+    action: Annotated[Literal["allow", "ask", "deny"], BeforeValidator(lower_case)]
+    run: Pattern | None = None
+    command: Pattern | None = None
+    read: Pattern | None = None
+    write: Pattern | None = None
+    connect: Annotated[Pattern, AfterValidator(_host_pattern)] | None = None
+    tool: Annotated[Pattern, BeforeValidator(lower_case)] | None = None
+    reason: str = Field("", max_length=1000)
+    private: bool = False  # the host may resolve to a private address
+    secrets: Annotated[tuple[str, ...], Many] = ()  # for the program that `run` names
+    learned: bool = False
+    chat: str | None = None  # the id of the one chat that it holds in
+
+    @property
+    def subject(self) -> Subject:
+        return next(name for name in SUBJECTS if getattr(self, name) is not None)
+
+    @property
+    def pattern(self) -> str:
+        return str(getattr(self, self.subject))
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        if sum(getattr(self, name) is not None for name in SUBJECTS) != 1:
+            raise ValueError(f"a rule has exactly one of {', '.join(SUBJECTS)}")
+        if self.private and (self.action, self.subject) != ("allow", "connect"):
+            raise ValueError("private belongs to a rule that allows a connect")
+        if self.secrets and (self.action != "allow" or "*" in (self.run or "*").split()[0]):
+            raise ValueError("secrets belong to a rule that allows the run of one program")
+        return self
+
+
+class PolicyFile(Section):
+    version: int = 1
+    rules: Annotated[dict[str, Rule], Named] = Field({})

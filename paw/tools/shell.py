@@ -1,0 +1,134 @@
+"""Running a shell command in the sandbox."""
+
+import os
+import shutil
+from functools import partial
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from paw.governance.effects import Connects, Effect, Reads, Runs, Writes
+from paw.sandbox import surroundings
+from paw.sandbox.blocked import blocked_access
+from paw.sandbox.invocation import Finished, Order
+from paw.sandbox.launcher import NONE, Confinement
+from paw.sandbox.proxy import host_and_port
+from paw.sandbox.view import level_of
+from paw.sandbox.warden.plan import HIDDEN, WRITE, Plan
+from paw.tools.tool import Arguments, Output, Scope, ToolError, tool
+
+COMMAND_BYTES_MAX = 120_000  # Linux takes no argument over 128 KiB
+BACKGROUND_S = 3600
+
+
+class Shell(Arguments, frozen=True):
+    """Run a bash command in a fresh sandbox, which can write only the work folder and $TMPDIR.
+    pip installs into your own environment. The user is asked about each new host.
+    All processes end with the command; for long work, set background.
+    """
+
+    command: Annotated[str, Meta(min_length=1)]
+    timeout: Annotated[float, Meta(gt=0, description="Seconds; 60 unless set.")] | None = None
+    cwd: str | None = None
+    background: Annotated[bool, Meta(description="Return now; the result comes later.")] = False
+    access: Annotated[
+        tuple[str, ...],
+        Meta(max_length=16, description="Ask for more: read:PATH, write:PATH, connect:HOST"),
+    ] = ()
+
+
+def _effects(call: Shell) -> list[Effect]:
+    if "\0" in call.command or len(call.command.encode()) > COMMAND_BYTES_MAX:
+        raise ToolError(f"A command has no NUL and at most {COMMAND_BYTES_MAX:,} bytes.")
+    return [Runs(call.command, call.cwd or "."), *map(_access, call.access)]
+
+
+def _access(text: str) -> Effect:
+    kind, _, what = (part.strip() for part in text.partition(":"))
+    if what and kind.lower() in ("read", "write"):
+        return Reads(what) if kind.lower() == "read" else Writes(what)
+    try:
+        if kind.lower() == "connect":
+            return Connects(*host_and_port(what if "://" in what else f"https://{what}"))
+    except ValueError:
+        pass
+    raise ToolError("Each entry of access is read:PATH, write:PATH or connect:HOST.")
+
+
+@tool(Shell, effects=_effects)
+async def execute_shell_command(call: Shell, scope: Scope) -> str | Output:
+    box, cwd = await scope.sandboxes.confinement(), scope.real(call.cwd or ".")
+    if not os.access(home := scope.settings.folder.home, os.F_OK):
+        make = partial(surroundings.make_home, home, box.machine, scope.settings.environment)
+        await scope.write(make)
+    if (need := _unseen(cwd, box, scope)) is not None:
+        return Output(f"Not run: the sandbox does not include {cwd}.", rerun=_wider(call, [need]))
+    timeout = call.timeout or (BACKGROUND_S if call.background else 60)
+    order = Order(
+        _plan(call, cwd, box, scope),
+        min(timeout, scope.settings.agent.sandbox.timeout_s),
+        partial(scope.caller.reach, may_ask=not call.background),
+        scope.settings.mask,
+        None if call.background else scope.caller.show,
+    )
+
+    async def run() -> Output:
+        finished = await scope.sandboxes.run(order)
+        needs = (
+            []
+            if box.name == NONE
+            else blocked_access(call.command, finished.output, cwd, order.plan.view)
+        )
+        wider = _wider(call, needs) if needs and finished.status and not finished.why else None
+        return Output(_report(finished, needs), failed=bool(finished.status), rerun=wider)
+
+    if not call.background:
+        return await run()
+    await scope.caller.detach(call.command, run)
+    return "It is running in the background. Its result will come as a message; do not wait for it."
+
+
+def _unseen(cwd: str, box: Confinement, scope: Scope) -> str | None:
+    if box.name != NONE and level_of(cwd, scope.grant.view) == HIDDEN:
+        return f"read:{cwd}"
+    if not os.path.isdir(cwd):
+        raise ToolError(f"There is no folder {cwd}.")
+    return None
+
+
+def _wider(call: Shell, needs: list[str]) -> Shell | None:
+    new = [need for need in needs if need not in call.access]
+    return replace(call, access=(*call.access, *new)) if new else None
+
+
+def _plan(call: Shell, cwd: str, box: Confinement, scope: Scope) -> Plan:
+    settings, grant = scope.settings, scope.grant
+    home = settings.folder.home
+    environment = surroundings.environment(
+        settings.environment, box.machine, home, settings.zone.key
+    )
+    if box.name == "bubblewrap" and not grant.loopback:  # it has a loopback of its own
+        environment |= dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1")
+    argv = [box.shell, "-c", call.command]
+    if grant.secrets:  # no shell, and no program that the agent could have put in its place
+        environment["PATH"] = ":".join(box.machine.path)
+        if (program := shutil.which(grant.argv[0], path=environment["PATH"])) is None:
+            raise ToolError(f"{grant.argv[0]} is not installed.")
+        if level_of(os.path.realpath(os.path.join(cwd, program)), grant.view) == WRITE:
+            raise ToolError(f"{program} can be changed by the agent, so it gets no secret.")
+        argv = [os.path.join(cwd, program), *grant.argv[1:]]
+        environment |= {name: settings.secret(name) for name in grant.secrets}
+    limits = settings.agent.sandbox
+    view = dict(grant.view)
+    return Plan(
+        box.backend, argv, environment, cwd, view, limits.memory_mib << 20, limits.processes
+    )
+
+
+def _report(finished: Finished, needs: list[str]) -> str:
+    notes = [finished.why or (f"Exit code {finished.status}." if finished.status else "")]
+    notes += finished.refusals
+    notes += [f"The sandbox blocked {need.replace(':', ' access to ', 1)}." for need in needs]
+    lines = [finished.output.rstrip("\n"), *(f"[paw] {note}" for note in notes if note)]
+    return "\n".join(filter(None, lines)) or "It succeeded, and printed nothing."

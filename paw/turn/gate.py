@@ -1,0 +1,174 @@
+"""Taking a call through the gate: a verdict, the owner's answer if it asks, and the audit log."""
+
+import socket
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+
+import trio
+from msgspec.structs import replace
+
+from actors import AskError
+from paw.errors import Forbidden
+from paw.governance.effects import Connects, Effect
+from paw.governance.governor import UNCHECKED, Judge
+from paw.governance.verdict import Grant, Verdict
+from paw.journal import audit
+from paw.journal.records import Asked, Call, Decided
+from paw.registry.turn import Turn
+from paw.sandbox.invocation import Pause
+from paw.turn.services import Services, Session
+
+EXPIRY_S = 86_400
+DETAIL_CHARS_MAX = 200_000
+QUESTIONS_PER_CALL_MAX = 8
+
+REFUSALS = {
+    "denied": "The user denied this call.",
+    "expired": "Nobody answered within a day, so this call was not run.",
+    "withdrawn": "This call was withdrawn before it was approved.",
+    "unattended": "This call needs approval, and nobody is there to give it.",
+}
+
+
+class Denied(Forbidden):
+    def __init__(self, message: str, *, withdrawn: bool = False) -> None:
+        super().__init__(message)
+        self.withdrawn = withdrawn
+
+
+class Gate:
+    def __init__(self, turn: Turn, call: Call, services: Services, session: Session) -> None:
+        self._turn, self._call, self._services, self._session = turn, call, services, session
+        self._hosts: set[tuple[str, int]] = set()  # that this call has leave for
+        self._asked: set[tuple[str, int]] = set()
+
+    async def clear(
+        self,
+        effects: Sequence[Effect],
+        detail: Callable[[Grant], Awaitable[str]] | None = None,
+        *,
+        rerun: str = "",
+        live: bool = False,
+    ) -> Grant:
+        """What the call may touch, or `Denied`. A `rerun` asks even if the policy would not."""
+        effects, approved = [await self._vouched(effect) for effect in effects], None
+        while True:
+            verdict = await self._judge(effects)  # again after an approval: policy is current
+            if verdict.grant is not None and verdict.target == approved:
+                verdict = replace(verdict, decision="allow", rule="approved", reason="")
+            elif verdict.grant is not None and rerun:
+                why = f"The sandbox blocked it. This would run it again. {verdict.reason}"
+                verdict = replace(verdict, decision="ask", reason=why)
+            await self._session.note(self._entry(verdict))
+            if verdict.grant is None:
+                raise Denied(_denial(verdict))
+            if verdict.decision != "ask":
+                self._hosts |= verdict.grant.hosts
+                return verdict.grant
+            shown = await detail(verdict.grant) if detail else ""
+            question = replace(self._question(verdict, shown), rerun=rerun, live=live)
+            if not (decided := await self._session.approval(question)).approved:
+                raise Denied(_refusal(decided, verdict), withdrawn=decided.answer == "withdrawn")
+            approved = verdict.target
+
+    async def refuse(self, rule: str, reason: str) -> None:
+        """Record a denial that needed no judging."""
+        await self._session.note(self._entry(Verdict("deny", rule, reason)))
+
+    async def reach(
+        self, host: str, port: int, pause: Pause | None = None, *, may_ask: bool = False
+    ) -> Sequence[str]:
+        """The name is judged before it is looked up, since a look-up can carry data too."""
+        if (host, port) not in self._hosts:
+            effects = [Connects(host, port)]
+            self._asked.add((host, port))
+            if may_ask and len(self._asked) <= QUESTIONS_PER_CALL_MAX:
+                with pause() if pause else nullcontext():
+                    await self.clear(effects, live=True)
+            else:
+                await self._pass(
+                    effects, f' To ask for it, set access to ["connect:{host}:{port}"].'
+                )
+        return await self._resolve(host, port)
+
+    async def follow(self, host: str, port: int) -> Sequence[str]:
+        await self._pass([Connects(host, port, vouched=True)])
+        return await self._resolve(host, port)
+
+    async def _resolve(self, host: str, port: int) -> Sequence[str]:
+        found = await trio.socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        addresses = list(dict.fromkeys(str(info[4][0]) for info in found))[:16]
+        await self._pass([Connects(host, port, address=address) for address in addresses])
+        return addresses
+
+    async def _pass(self, effects: Sequence[Effect], hint: str = "") -> None:
+        """For a connection that cannot wait for a question. It is on record before it is made."""
+        verdict = await self._judge(effects)
+        await self._services.journal.run(audit.add, [self._entry(verdict)])
+        if verdict.decision != "allow":
+            raise Denied(_denial(verdict) + hint * (verdict.decision == "ask"))
+
+    async def _vouched(self, effect: Effect) -> Effect:
+        if isinstance(effect, Connects) and effect.url and await self._session.knows(effect.url):
+            return replace(effect, vouched=True)
+        return effect
+
+    async def _judge(self, effects: Sequence[Effect]) -> Verdict:
+        about = self._call.name, tuple(effects), self._turn.chat.id, self._turn.message.terms
+        try:
+            return await self._services.governor.ask(Judge, *about, within=90)
+        except AskError:
+            return UNCHECKED
+
+    def _question(self, verdict: Verdict, detail: str) -> Asked:
+        if len(detail) > DETAIL_CHARS_MAX:
+            detail = (
+                f"{detail[:DETAIL_CHARS_MAX]}\n[{len(detail) - DETAIL_CHARS_MAX:,} more characters]"
+            )
+        return Asked(
+            id=str(uuid.uuid4()),
+            call=self._call.id,
+            tool=self._call.name,
+            target=_storable(verdict.target),
+            reason=_storable(verdict.reason),
+            rule=verdict.rule,
+            severity=verdict.severity,
+            expires_at=time.time() + EXPIRY_S,
+            detail=self._turn.settings.mask(_storable(detail)),
+            lessons=verdict.lessons,
+            exact=verdict.exact,
+        )
+
+    def _entry(self, verdict: Verdict) -> audit.Entry:
+        mask = self._turn.settings.mask
+        return audit.Entry(
+            at=time.time(),
+            chat=self._turn.chat.id,
+            sender=self._turn.sender,
+            tool=self._call.name,
+            call=self._call.id,
+            kind="verdict",
+            decision=verdict.decision,
+            target=mask(_storable(verdict.target)),
+            rule=verdict.rule,
+            reason=mask(_storable(verdict.reason)),
+        )
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # a name on disk need not be UTF-8
+
+
+def _denial(verdict: Verdict) -> str:
+    source, _, name = verdict.rule.partition(":")
+    where = {"policy": f"rule {name} in policy.yaml", "builtin": f"built-in rule {name}"}
+    return _storable(f"Denied by {where.get(source, verdict.rule)}. {verdict.reason}")
+
+
+def _refusal(decided: Decided, verdict: Verdict) -> str:
+    if decided.answer == "denied":
+        why = f" Their reason: {decided.reason}" if decided.reason else ""
+        return f"{REFUSALS['denied']}{why} Do not try it another way."
+    return f"{REFUSALS[decided.answer]} It asked because: {_storable(verdict.reason)}"
