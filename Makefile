@@ -2,6 +2,7 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := .venv/bin
+JOBS := -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: run test lint bench install
 
@@ -9,7 +10,8 @@ run: install
 	@$(RUN)/paw $(if $(MODEL),--model '$(MODEL)')
 
 test: install
-	$(RUN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(RUN)/pytest $(JOBS) --ignore tests/isolated
+	$(RUN)/python -m tests.isolated $(JOBS) tests/isolated
 
 lint: install
 	$(RUN)/ruff check .
