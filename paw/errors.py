@@ -37,3 +37,16 @@ class StorageError(PawError):
     """The disk took nothing of what was asked, and what it held is unchanged."""
 
     status = 507
+
+
+def cause_of(error: BaseException) -> str:
+    """The deepest words in a chain. The errors that wrap a bad certificate have none."""
+    said, link = type(error).__name__, error
+    for _ in range(10):
+        said = str(link) or said
+        if (inner := link.__cause__ or link.__context__) is None or not isinstance(
+            inner, Exception
+        ):
+            break
+        link = inner
+    return said

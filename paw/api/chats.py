@@ -37,7 +37,7 @@ class ChatView(Struct, kw_only=True):
     root_session_id: None = None
 
 
-class Filters(Struct):
+class ChatFilters(Struct):
     user_id: str | None = None
     channel: str | None = None
     archived: bool | None = None
@@ -73,7 +73,7 @@ class History(Struct):
 
 
 @routes.add("GET", "/api/chats")
-async def list_chats(call: Call, query: Filters) -> list[ChatView]:
+async def list_chats(call: Call, query: ChatFilters) -> list[ChatView]:
     """The agent's chats, the newest first."""
     chats = await (await call.chats()).search(query.user_id, query.channel, query.archived)
     return [_view(chat) for chat in chats]

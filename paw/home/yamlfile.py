@@ -52,7 +52,7 @@ class _Node(NamedTuple):
         return max(alike, key=lambda pair: pair[0].data == key, default=None)
 
     def scalars(self) -> Iterator["_Node"]:
-        if not self.inner:
+        if not self.inner and self.style not in ("[", "{"):  # even empty, these can hold comments
             yield self
         for node in self.inner:
             yield from node.scalars()

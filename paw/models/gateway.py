@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from actors import Actor, Ended, Reply
 from paw import __version__
+from paw.errors import cause_of
 from paw.models import chat_completions
 from paw.models.choice import Provider
 from paw.models.exchange import REJECTED, Completion, ModelFailure, Request
@@ -115,7 +116,7 @@ async def _exchange(
         raise ModelFailure(f"{endpoint.url} is not a usable URL ({error})", retry=False) from None
     except httpx2.HTTPError as error:
         if decoder.finish is None:  # after the finish reason, only the usage can be missing
-            cause = str(error) or type(error).__name__
+            cause = cause_of(error)
             raise ModelFailure(f"the connection to {endpoint.url} failed ({cause})") from None
     return decoder.result()
 

@@ -10,6 +10,7 @@ import httpx2
 import trio
 
 from paw import __version__
+from paw.errors import cause_of
 from paw.governance.effects import Connects
 from paw.sandbox.proxy import host_and_port
 from paw.tools.tool import Arguments, Output, Scope, ToolError, tool
@@ -67,7 +68,10 @@ async def _get(url: str, host: str, addresses: Sequence[str]) -> tuple[httpx2.Re
     """From exactly the addresses that were judged: the name is not looked up a second time."""
     named, failure = httpx2.URL(url), ""
     headers = HEADERS | {"Host": named.netloc.decode(), "Accept-Encoding": "identity"}
-    async with httpx2.AsyncClient(trust_env=False, timeout=httpx2.Timeout(30, connect=8)) as client:
+    direct = httpx2.AsyncHTTPTransport()  # a proxy would look the name up itself
+    async with httpx2.AsyncClient(
+        transport=direct, timeout=httpx2.Timeout(30, connect=8)
+    ) as client:
         for address in addresses:
             pinned, tls = named.copy_with(host=address), {"sni_hostname": host}
             try:
@@ -76,9 +80,9 @@ async def _get(url: str, host: str, addresses: Sequence[str]) -> tuple[httpx2.Re
                 ) as response:
                     return response, await read_limited(response)
             except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-                failure = str(error) or "it timed out"
+                failure = cause_of(error)
             except httpx2.HTTPError as error:
-                raise ToolError(f"{host} failed: {error or type(error).__name__}") from None
+                raise ToolError(f"{host} failed: {cause_of(error)}") from None
     raise ToolError(f"{host} cannot be reached: {failure}")
 
 

@@ -8,6 +8,7 @@ import httpx2
 import msgspec
 from msgspec import Meta, Struct
 
+from paw.errors import cause_of
 from paw.governance.effects import Searches
 from paw.home.settings import Settings
 from paw.tools.tool import Arguments, Output, Scope, ToolError, tool
@@ -46,7 +47,7 @@ async def web_search(call: Search, scope: Scope) -> Output:
             request = _request(client, scope.settings, call.search_term)
             data = await read_limited(response := await client.send(request, stream=True))
     except httpx2.HTTPError as error:
-        raise ToolError(f"The search failed: {error or type(error).__name__}") from None
+        raise ToolError(f"The search failed: {cause_of(error)}") from None
     if not response.is_success:
         hint = " Check its key; in SearXNG, add json to search.formats." * response.is_client_error
         raise ToolError(f"The search service answered {response.status_code}.{hint}")

@@ -17,8 +17,6 @@ DIFFERENT = re.compile(  # as docs/api.md lists
     r"turn_usage: usage.session_cache_"
     r"|message message assistant completed: metadata:(null|dict)"
     r"|response cancelled: metadata"
-    r"|content data completed: index:number"
-    r"|message plugin_call_output tool completed: content.index"
 )
 CLOCK = NOW["calls"][0]
 

@@ -57,13 +57,16 @@ def hub(local, tmp_path):
 
 def running(column):
     """Each live process's id, and a column of `ps`."""
-    rows = subprocess.check_output(["ps", "-A", "-o", "pid=,stat=", "-o", f"{column}="], text=True)
+    rows = subprocess.check_output(
+        ["ps", "-Aww", "-o", "pid=,stat=", "-o", f"{column}="], text=True
+    )
     split = (row.split(None, 2) for row in rows.splitlines())
     return {int(pid): value for pid, state, value in split if not state.startswith("Z")}
 
 
 def llama_of(paw):
-    (pid,) = (pid for pid, parent in running("ppid").items() if int(parent) == paw.process.pid)
+    children = (pid for pid, parent in running("ppid").items() if int(parent) == paw.process.pid)
+    (pid,) = (pid for pid in children if "paw.models.local.server" in running("args")[pid])
     return pid
 
 

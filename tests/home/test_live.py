@@ -16,6 +16,7 @@ BROKEN = "approval_level: strict\nfeatures: [a, b\nname: x\n"
 
 
 async def verdict(inside):
+    """The first word of what came of a write. If it asks, nobody answers."""
     return (await inside.ask(script(WRITE))).results[0]["output"].split()[0]
 
 
@@ -33,7 +34,7 @@ async def test_k2_a_broken_reload_keeps_the_last_good_config(inside, caplog):
     inside.configure("approval_level: strict\n")
     async with inside.running():
         inside.configure(BROKEN)
-        assert await verdict(inside) == "Denied."
+        assert await verdict(inside) == "Nobody"
         assert "agent.yaml, line 2" in (await inside.ask("/status")).text
         assert caplog.text.count("agent.yaml, line 2") == 1
         with pytest.raises(Invalid, match="line 2"):
@@ -51,7 +52,7 @@ async def test_k2_a_link_whose_file_is_gone_is_not_an_empty_config(inside, tmp_p
         away = real.rename(tmp_path / "away")
         os.utime(inside.home.agent("default").root, (0, 0))
         assert "link to a file that is missing" in (await inside.paw.settings(None)).problems[0]
-        assert await verdict(inside) == "Denied."
+        assert await verdict(inside) == "Nobody"
         with pytest.raises(Invalid):
             settings.check(inside.home)
         away.rename(real)
@@ -78,7 +79,7 @@ async def test_a_running_turn_keeps_its_config_but_obeys_the_new_policy(inside):
         inside.configure("model: openai:other\napproval_level: strict\n")
         await told.finish(follower)
         await inside.ask("next")
-    assert told.results[0]["output"].startswith("Denied.")
+    assert told.results[0]["output"].endswith("approval_level is strict.")
     assert [request["model"] for request in inside.model.requests] == ["scripted"] * 2 + ["other"]
 
 

@@ -48,7 +48,7 @@ async def test_a_tool_runs_only_where_it_is_offered(inside, gating, config, acti
     inside.features.append(Feature(tools=(extra,), hooks=(hook,)))
     inside.configure(config)
     async with inside.running():
-        await use(inside, "extra", "success" if is_on else "error")
+        await use(inside, "extra", "success" if is_on else "denied")
     assert ("extra" in offered(inside)) == is_on
 
 
@@ -93,7 +93,8 @@ async def test_a_bad_call_is_a_result_and_spoils_no_other(inside):
     async with inside.running():
         *failed, good = await results(inside, *bad.values(), ("get_current_time", ""))
     for cause, result in zip(bad, failed, strict=True):
-        assert (result.state, cause in result.output) == ("error", True), result.output
+        state = "denied" if "no tool" in result.output else "error"
+        assert (result.state, cause in result.output) == (state, True), result.output
     assert good.state == "success"
     assert list(inside.files.iterdir()) == []
 

@@ -1,4 +1,4 @@
-"""The work folder is allowed, and everything else is denied."""
+"""The work folder is allowed. Nothing else is reached without the owner's answer."""
 
 import os
 import shutil
@@ -24,10 +24,15 @@ def every_tool(path):
     ]
 
 
+@pytest.fixture(autouse=True)
+def questions_expire_soon(monkeypatch):
+    monkeypatch.setattr("paw.turn.gate.EXPIRY_S", 60)
+
+
 @pytest.fixture
-def out(tmp_path, monkeypatch):
+def out(tmp_path, inside):
     fill(folder := tmp_path / "out", {"a": "private"})
-    monkeypatch.setenv("HOME", str(folder))
+    inside.environment["HOME"] = str(folder)
     return folder
 
 
@@ -56,8 +61,8 @@ async def test_no_tool_reaches_outside_the_work_folder(inside, out):
     assert sorted(os.listdir(inside.files)) == sorted(links)
 
 
-async def test_every_way_to_name_a_file_inside_is_allowed(inside, monkeypatch):
-    monkeypatch.setenv("HOME", str(inside.files.parent))
+async def test_every_way_to_name_a_file_inside_is_allowed(inside):
+    inside.environment["HOME"] = str(inside.files.parent)
     fill(inside.files, {"d/a": "", "~$a": ""})
     (inside.files / "link").symlink_to("d/a")
     paths = ["./d//a", "d/../d/a", "../files/d/a", str(inside.files / "d/a"), "~/files/d/a", "link"]
@@ -120,22 +125,23 @@ async def test_config_that_is_a_link_into_the_work_folder_cannot_be_changed(insi
         await use(inside, "write_file", "denied", file_path="paw.yaml", content="model: a:b")
 
 
-async def test_strict_allows_only_reading(inside):
+async def test_strict_runs_nothing_unasked(inside):
     inside.configure("approval_level: STRICT")
     fill(inside.files, {"a": "private"})
     async with inside.running():
         states = [result.state for result in await results(inside, *every_tool("a"))]
         await use(inside, "set_user_timezone", "denied", timezone_name="UTC")
-    assert ["denied" if state == "denied" else "" for state in states] == [""] * 5 + ["denied"] * 3
+    assert (set(states), contents(inside.files)) == ({"denied"}, {"a": "private"})
 
 
 async def test_an_error_in_the_gate_denies(inside, monkeypatch):
     async with inside.running():
         with monkeypatch.context() as patch:
-            patch.setattr("paw.governance.paths.locate", lambda *_: 1 / 0)
+            patch.setattr("paw.governance.paths.resolve", lambda *_: 1 / 0)
             said = await use(inside, "write_file", "denied", file_path="a", content="")
         await use(inside, "write_file", file_path="b", content="")
-    assert (said, contents(inside.files)) == ("Denied. The call could not be checked.", {"b": ""})
+    assert said.endswith("The call could not be checked.")
+    assert contents(inside.files) == {"b": ""}
 
 
 @pytest.mark.parametrize("effect", [Configures("approval_level"), "unheard of"])
