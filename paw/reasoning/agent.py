@@ -15,15 +15,15 @@ from agentscope.message import (
     Msg,
     TextBlock,
     ToolCallBlock,
+    ToolCallState,
     ToolResultBlock,
     ToolResultState,
     UserMsg,
 )
 from agentscope.middleware import MiddlewareBase
 from agentscope.model import ChatModelBase, ChatResponse, ChatUsage
-from agentscope.permission import PermissionBehavior, PermissionDecision
 from agentscope.state import AgentState
-from agentscope.tool import ToolBase, ToolChoice, Toolkit
+from agentscope.tool import ToolChoice, Toolkit
 
 from paw.journal.records import Call, Replied
 from paw.models.exchange import ToolSchema
@@ -31,30 +31,17 @@ from paw.reasoning.bridge import Bridge
 from paw.reasoning.port import Brief, Prompt, World
 
 
-class AnyTool(ToolBase):
-    """Stands for every tool, known or not, so that each call parks and paw judges it."""
-
-    name, description = "any", ""
-    input_schema: dict[str, Any] = {}  # noqa: RUF012
-    is_external_tool = is_concurrency_safe = True
-    is_read_only = False
-
-    async def check_permissions(self, *_: Any, **__: Any) -> PermissionDecision:
-        return PermissionDecision(behavior=PermissionBehavior.ALLOW, message="")
-
-
 class OfferedTools(Toolkit):
+    """Has schemas to offer, and nothing to run."""
+
     def __init__(self, schemas: tuple[ToolSchema, ...]) -> None:
-        self._schemas, self._tool = schemas, AnyTool()
+        self._schemas = schemas
 
     async def get_tool_schemas(self, *_: Any, **__: Any) -> list[Any]:
         return list(self._schemas)
 
-    async def get_tool(self, name: str) -> ToolBase:
-        return self._tool
-
-    async def check_tool_available(self, *_: Any, **__: Any) -> ToolBase:
-        return self._tool
+    async def get_tool(self, name: str) -> None:
+        return None
 
     async def get_skill_instructions(self, *_: Any, **__: Any) -> None:
         return None
@@ -152,6 +139,8 @@ class Reasoner:
         blocks: list[Any] = [TextBlock(text=replied.text)]
         for index, call in enumerate(replied.calls):
             self._calls[own_id := f"{self._steps}.{index}"] = call
-            blocks.append(ToolCallBlock(id=own_id, name=call.name, input="{}"))
+            # Handed out for external execution, so the agent parks on it whatever it says.
+            out = ToolCallState.SUBMITTED
+            blocks.append(ToolCallBlock(id=own_id, name=call.name, input=call.arguments, state=out))
         usage = ChatUsage(replied.usage.input, replied.usage.output, time=0)
         return ChatResponse(content=blocks, is_last=True, usage=usage)
