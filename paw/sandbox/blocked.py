@@ -5,7 +5,7 @@ This only decides what is offered to the owner. A wrong guess costs a question, 
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from paw.sandbox.view import level_of
 from paw.sandbox.warden.plan import HIDDEN, WRITE, is_inside
@@ -23,6 +23,24 @@ _CHANGES_FOLDER = re.compile(
 )
 _CHANGES_FILE = re.compile(r"Read-only|EROFS|cannot touch|for writing|changing|^tee:")
 _NOT_FILES = ("/proc", "/sys", "/dev")
+_NO_NETWORK = re.compile(
+    r"Network is unreachable|failure in name resolution|Could not resolve host|EAI_AGAIN"
+    r"|ENETUNREACH|Couldn't connect to server|Could not connect to server"
+)
+
+
+def other_blocks(output: str, view: Mapping[str, int], backend: str) -> Iterator[str]:
+    """What may have stopped a command, and no wider run would lift."""
+    if _NO_NETWORK.search(output):
+        yield "The sandbox has no direct network: only the HTTP proxy in $https_proxy leads out."
+    if backend == "landlock" and "Permission denied" in output:
+        for path, level in view.items():
+            if level != WRITE and level_of(folder := os.path.dirname(path), view) == WRITE:
+                yield (
+                    f"Since {path} is protected, Landlock lets no command add or remove files "
+                    f"directly in {folder}. Use a folder inside it, or the file tools."
+                )
+                break
 
 
 def blocked_access(command: str, output: str, cwd: str, view: Mapping[str, int]) -> list[str]:

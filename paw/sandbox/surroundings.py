@@ -34,9 +34,17 @@ def environment(own: Mapping[str, str], machine: Machine, home: Path, zone: str)
     }
 
 
+def without_home(usual: Mapping[str, str], machine: Machine) -> dict[str, str]:
+    """For a program that holds a secret: the agent's home is full of code and settings."""
+    kept = {k: v for k, v in usual.items() if k not in ("VIRTUAL_ENV", "NPM_CONFIG_PREFIX")}
+    return kept | {"HOME": "/nonexistent", "PATH": ":".join(machine.path)}
+
+
 def make_home(home: Path, machine: Machine, own: Mapping[str, str]) -> None:
     """Made aside and then renamed, so this never runs in a folder that the agent could write."""
     if home.exists():
+        with suppress(OSError):
+            (home / "tmp").mkdir()  # a command has removed it
         return
     draft = home.with_name(".home-draft")
     shutil.rmtree(draft, ignore_errors=True)

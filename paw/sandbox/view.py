@@ -23,7 +23,9 @@ MANAGERS = {
 # What the programs in a folder of PATH lead to, with its variable.
 COMPANIONS = {
     ".cargo/bin": {".rustup": "RUSTUP_HOME"},
-    ".local/bin": {".local/share/uv/python": "", ".local/share/uv/tools": ""},
+    ".local/bin": dict.fromkeys(
+        (".local/share/uv/python", ".local/share/uv/tools", ".local/share/pipx/venvs"), ""
+    ),
 }
 
 
@@ -38,19 +40,24 @@ class Machine(NamedTuple):
 def survey(environment: Mapping[str, str], private: str) -> Machine:
     """`private` is paw's own home, which no folder of PATH may bring into view."""
     home = os.path.realpath(environment.get("HOME") or os.path.expanduser("~"))
+
+    def may_show(real: str) -> bool:
+        return not (is_inside(home, real) or is_inside(private, real) or is_inside(real, private))
+
     roots = {os.path.realpath(path) for path in SYSTEM if os.path.isdir(path)}
     path, variables = list[str](), dict[str, str]()
     for entry in dict.fromkeys(environment.get("PATH", os.defpath).split(":")):
         if not (os.path.isabs(entry) and os.path.isdir(entry)):
             continue
-        real = os.path.realpath(entry)
-        if is_inside(home, real) or is_inside(private, real) or is_inside(real, private):
+        if not may_show(real := os.path.realpath(entry)):
             continue
         path.append(real)
-        for root, variable in _toolchain(real, home, private).items():
-            if os.path.isdir(root):
-                roots.add(os.path.realpath(root))
-                variables |= {variable: os.path.realpath(root)} if variable else {}
+        # The Python of a virtual environment is a link into the installation that made it.
+        for folder in (real, os.path.dirname(os.path.realpath(f"{real}/python3"))):
+            for given, variable in _toolchain(folder, home, environment).items():
+                if os.path.isdir(root := os.path.realpath(given)) and may_show(root):
+                    roots.add(root)
+                    variables |= {variable: root} if variable else {}
     view = dict.fromkeys(roots, READ) | dict.fromkeys(_not_for_everyone("/etc"), HIDDEN)
     return Machine(view, tuple(dict.fromkeys(path)), variables)
 
@@ -81,15 +88,17 @@ def level_of(path: str, view: Mapping[str, int]) -> int:
     return view[max(above, key=len)] if above else HIDDEN
 
 
-def _toolchain(folder: str, home: str, private: str) -> dict[str, str]:
+def _toolchain(folder: str, home: str, environment: Mapping[str, str]) -> dict[str, str]:
     for name, variable in MANAGERS.items():
-        if is_inside(folder, root := os.path.realpath(f"{home}/{name}")):
-            return {root: variable}
+        above = folder.partition(f"/{name}/")[0]  # a service need not run in its installer's home
+        for root in (environment.get(variable), f"{home}/{name}", f"{above}/{name}"):
+            if root and is_inside(folder, os.path.realpath(root)):
+                return {root: variable}
     companions = COMPANIONS.get(os.path.relpath(folder, home), {})
     found = {folder: ""} | {f"{home}/{name}": variable for name, variable in companions.items()}
     # An installation such as a virtual environment or Node needs the lib/ beside its bin/.
     prefix = os.path.dirname(folder)
-    if os.path.basename(folder) == "bin" and not any(is_inside(p, prefix) for p in (home, private)):
+    if os.path.basename(folder) == "bin" and not is_inside(home, prefix):
         beside = ("lib", "lib64", "libexec", "include")
         found |= {f"{prefix}/{name}": "" for name in beside}
         if any(os.path.exists(f"{prefix}/{mark}") for mark in ("pyvenv.cfg", "conda-meta")):

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
@@ -10,7 +12,7 @@ from msgspec.structs import replace
 
 from paw.governance.effects import Connects, Effect, Reads, Runs, Writes
 from paw.sandbox import surroundings
-from paw.sandbox.blocked import blocked_access
+from paw.sandbox.blocked import blocked_access, other_blocks
 from paw.sandbox.invocation import Finished, Order
 from paw.sandbox.launcher import NONE, Confinement
 from paw.sandbox.proxy import host_and_port
@@ -59,7 +61,8 @@ def _access(text: str) -> Effect:
 @tool(Shell, effects=_effects)
 async def execute_shell_command(call: Shell, scope: Scope) -> str | Output:
     box, cwd = await scope.sandboxes.confinement(), scope.real(call.cwd or ".")
-    if not os.access(home := scope.settings.folder.home, os.F_OK):
+    home = scope.settings.folder.home
+    if not os.access(f"{home}/tmp", os.F_OK):
         make = partial(surroundings.make_home, home, box.machine, scope.settings.environment)
         await scope.write(make)
     if (need := _unseen(cwd, box, scope)) is not None:
@@ -74,14 +77,15 @@ async def execute_shell_command(call: Shell, scope: Scope) -> str | Output:
     )
 
     async def run() -> Output:
-        finished = await scope.sandboxes.run(order)
-        needs = (
-            []
-            if box.name == NONE
-            else blocked_access(call.command, finished.output, cwd, order.plan.view)
-        )
-        wider = _wider(call, needs) if needs and finished.status and not finished.why else None
-        return Output(_report(finished, needs), failed=bool(finished.status), rerun=wider)
+        finished, view = await scope.sandboxes.run(order), order.plan.view
+        failed = bool(finished.status or finished.why)
+        if box.name == NONE:
+            return Output(_report(finished, []), failed=failed)
+        needs = blocked_access(call.command, finished.output, cwd, view)
+        notes = [f"The sandbox blocked {need.replace(':', ' access to ', 1)}." for need in needs]
+        notes += other_blocks(finished.output, view, box.name) if failed else ()
+        wider = _wider(call, needs) if failed and not finished.why else None
+        return Output(_report(finished, notes), failed=failed, rerun=wider)
 
     if not call.background:
         return await run()
@@ -112,12 +116,8 @@ def _plan(call: Shell, cwd: str, box: Confinement, scope: Scope) -> Plan:
         environment |= dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1")
     argv = [box.shell, "-c", call.command]
     if grant.secrets:  # no shell, and no program that the agent could have put in its place
-        environment["PATH"] = ":".join(box.machine.path)
-        if (program := shutil.which(grant.argv[0], path=environment["PATH"])) is None:
-            raise ToolError(f"{grant.argv[0]} is not installed.")
-        if level_of(os.path.realpath(os.path.join(cwd, program)), grant.view) == WRITE:
-            raise ToolError(f"{program} can be changed by the agent, so it gets no secret.")
-        argv = [os.path.join(cwd, program), *grant.argv[1:]]
+        environment = surroundings.without_home(environment, box.machine)
+        argv = [_trusted(grant.argv[0], cwd, environment["PATH"], grant.view), *grant.argv[1:]]
         environment |= {name: settings.secret(name) for name in grant.secrets}
     limits = settings.agent.sandbox
     view = dict(grant.view)
@@ -126,9 +126,19 @@ def _plan(call: Shell, cwd: str, box: Confinement, scope: Scope) -> Plan:
     )
 
 
-def _report(finished: Finished, needs: list[str]) -> str:
+def _trusted(name: str, cwd: str, path: str, view: Mapping[str, int]) -> str:
+    program = shutil.which(os.path.join(cwd, name) if "/" in name else name, path=path)
+    if program is None:
+        raise ToolError(f"{name} is not installed.")
+    # Each folder on the way counts too: a link there could be aimed at any other program.
+    for part in (program, *Path(program).parents):
+        if level_of(os.path.realpath(part), view) == WRITE:
+            raise ToolError(f"{name} can be changed by the agent, so it gets no secret.")
+    return program
+
+
+def _report(finished: Finished, blocks: list[str]) -> str:
     notes = [finished.why or (f"Exit code {finished.status}." if finished.status else "")]
-    notes += finished.refusals
-    notes += [f"The sandbox blocked {need.replace(':', ' access to ', 1)}." for need in needs]
+    notes += [*finished.refusals, *blocks]
     lines = [finished.output.rstrip("\n"), *(f"[paw] {note}" for note in notes if note)]
     return "\n".join(filter(None, lines)) or "It succeeded, and printed nothing."

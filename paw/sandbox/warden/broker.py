@@ -12,7 +12,7 @@ import socket
 import struct
 from contextlib import suppress
 
-from paw.sandbox.warden import linux, seccomp
+from paw.sandbox.warden import linux, seccomp, shared
 from paw.sandbox.warden.plan import PROXY_PORT, WRITE, is_inside
 
 RECEIVE, SEND, STILL_VALID, ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
@@ -32,6 +32,15 @@ LAYOUTS = {
     "fchown": "dvv",
     "fchownat": "dpvvf",
 }
+# The calls that may name shared memory, with the places of the path and of the flags or new path.
+ON_SHARED = {
+    "open": (0, 1),
+    "link": (0, 1),
+    "unlink": (0, 0),
+    "openat": (1, 2),
+    "linkat": (1, 3),
+    "unlinkat": (1, 1),
+}
 
 
 class Broker:
@@ -39,6 +48,7 @@ class Broker:
         self._listener, self._view = listener, view
         self._names = {number: name for name, number in seccomp.numbers().items()}
         self._id = self._pid = 0
+        self.shared = shared.SharedMemory()
 
     def attend(self) -> socket.socket | None:
         """Answer one call. If it connected to the proxy, return the other end."""
@@ -48,12 +58,15 @@ class Broker:
         except OSError:
             return None  # the caller has died meanwhile
         self._id, self._pid, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
-        name, failure, go_ahead = self._names[number], 0, False
+        name, value, failure, go_ahead = self._names[number], 0, 0, False
         try:
             if name == "connect":
                 connection = self._connect(_int(arguments[0]), arguments[1])
             elif name in LAYOUTS:
                 self._change_metadata(name, arguments)
+            elif name in ON_SHARED:
+                result = self._share(name, *(arguments[at] for at in ON_SHARED[name]))
+                value, go_ahead = result or 0, result is None
             else:
                 go_ahead = _check_target(name, _int(arguments[0]), _int(arguments[1]))
         except OSError as error:
@@ -61,7 +74,8 @@ class Broker:
         except (OverflowError, ValueError):
             failure = errno.EFAULT
         with suppress(OSError):
-            fcntl.ioctl(self._listener, SEND, struct.pack("QqiI", self._id, 0, -failure, go_ahead))
+            answer = struct.pack("QqiI", self._id, value, -failure, go_ahead)
+            fcntl.ioctl(self._listener, SEND, answer)
         return connection
 
     def _memory(self, address: int, size: int) -> bytes:
@@ -71,6 +85,29 @@ class Broker:
             return os.pread(descriptor, size, address)
         finally:
             os.close(descriptor)
+
+    def _path(self, address: int) -> bytes:
+        return self._memory(address, 4096).partition(b"\0")[0]
+
+    def _share(self, name: str, address: int, other: int) -> int | None:
+        """The call's result. None if it is about some other file, which Landlock then judges."""
+        try:
+            if not (path := self._path(address)).startswith(shared.FOLDER):
+                return None
+        except OSError:
+            return None
+        if name.startswith("open"):
+            file = self.shared.open(path, _int(other))
+            try:
+                order = struct.pack("QIIII", self._id, 0, file, 0, other & os.O_CLOEXEC)
+                return fcntl.ioctl(self._listener, ADD_DESCRIPTOR, bytearray(order))
+            finally:
+                os.close(file)
+        if name.startswith("link"):
+            self.shared.link(path, self._path(other))
+        else:
+            self.shared.unlink(path)
+        return 0
 
     def _connect(self, descriptor: int, address: int) -> socket.socket:
         """Only the proxy can be reached: the command's socket is swapped for a connected one."""
@@ -109,7 +146,7 @@ class Broker:
 
     def _open(self, descriptor: int, address: int, follow: bool) -> int:
         own = f"/proc/{self._pid}/".encode()
-        path = self._memory(address, 4096).partition(b"\0")[0] if address else b""
+        path = self._path(address) if address else b""
         base = own + (b"cwd" if descriptor == AT_CWD else b"fd/%d" % descriptor)
         if path.startswith(b"/proc/self/"):
             path = own + path.removeprefix(b"/proc/self/")

@@ -31,12 +31,24 @@ def start(plan: Plan, program: str) -> Started:
     while b"}" not in told and (block := os.read(info[0], 4096)):
         told += block
     try:
-        listener = _listen_inside(int(told.partition(b'"child-pid":')[2].split(b",")[0]))
+        inner = int(told.partition(b'"child-pid":')[2].split(b",")[0])
+        listener = _listen_inside(inner)
     except (ValueError, FileNotFoundError):
         return Started(pid)  # it has failed, and has said why
     finally:
         os.close(hold[1])
-    return accepting(pid, listener)
+    return accepting(pid, listener)._replace(shared_bytes=lambda: _bytes_in_dev(inner))
+
+
+def _bytes_in_dev(pid: int) -> int:
+    """A sandbox's /dev, with /dev/shm, is in memory, and bubblewrap takes no size for it."""
+    try:
+        if os.stat(own := f"/proc/{pid}/root/dev").st_dev == os.stat("/dev").st_dev:
+            return 0  # it is not inside yet
+        status = os.statvfs(own)
+    except OSError:
+        return 0
+    return (status.f_blocks - status.f_bfree) * status.f_frsize
 
 
 def _mounts(plan: Plan) -> list[str]:

@@ -47,7 +47,8 @@ def start(plan: Plan, newest: int) -> Started:
     theirs.close()
     if not (received := socket.recv_fds(ours, 1, 1)[1]):
         return Started(pid)
-    return Started(pid, received[0], Broker(received[0], plan.view).attend)
+    broker = Broker(received[0], plan.view)
+    return Started(pid, received[0], broker.attend, broker.shared.size)
 
 
 def _drop_privileges() -> None:

@@ -56,7 +56,11 @@ def _start(plan: Plan) -> Started:
         return bubblewrap.start(plan, detail)
     if name == "landlock":
         return landlock.start(plan, int(detail or 6))
-    return {"seatbelt": started.seatbelt, "none": started.unconfined}[name](plan)
+    if name == "seatbelt":
+        return started.seatbelt(plan)
+    if name == "none":
+        return started.unconfined(plan)
+    raise ValueError("the backends are bubblewrap, landlock, seatbelt and none")
 
 
 class Warden:
@@ -107,7 +111,7 @@ class Warden:
                     socket.send_fds(self._control, [CONNECTION], [connection.fileno()])
             if ON_LINUX and time.monotonic() >= check_at:
                 check_at = time.monotonic() + CHECK_S
-                if why := _over_limit(plan):
+                if why := _over_limit(plan, command):
                     return Exit(128 + signal.SIGKILL, why)
         return Exit(128 + signal.SIGKILL)
 
@@ -139,10 +143,10 @@ def _limit(plan: Plan) -> None:
             resource.setrlimit(kind, (most, most))
 
 
-def _over_limit(plan: Plan) -> str:
+def _over_limit(plan: Plan, command: Started) -> str:
     processes = linux.descendants(os.getpid())
     if len(processes) > plan.processes_max:
         return f"Ended for running more than {plan.processes_max} processes (sandbox.processes)."
-    if sum(map(linux.private_bytes, processes)) > plan.memory_bytes:
+    if sum(map(linux.private_bytes, processes)) + command.shared_bytes() > plan.memory_bytes:
         return f"Ended for using more than {plan.memory_bytes >> 20} MiB (sandbox.memory_mib)."
     return ""

@@ -24,6 +24,8 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {  # on x86-64 and on 64-bit Arm
     "fchownat": (260, 54), "utime": (132, None), "utimes": (235, None), "futimesat": (261, None),
     "utimensat": (280, 88), "setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7),
     "removexattr": (197, 14), "lremovexattr": (198, 15), "fremovexattr": (199, 16),
+    "open": (2, None), "openat": (257, 56), "link": (86, None), "linkat": (265, 37),
+    "unlink": (87, None), "unlinkat": (263, 35),
 }
 # fmt: on
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
@@ -35,6 +37,7 @@ ON_METADATA = "chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utim
 
 _LOAD, _AND, _IF_EQUAL, _IF_ABOVE, _IF_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x25, 0x45, 0x06
 _FAST_OPEN = 0x20000000  # connects while it sends
+_AT_CWD = 2**32 - 100
 
 Code = list[tuple[int, int, int, int]]
 
@@ -73,6 +76,11 @@ def for_landlock(scopes_signals: bool) -> bytes:
         "ioctl": _if_argument(1, (0x40086602, 0x401C5820, 0x8901, 0x8902), refuse) + _ALLOW,
         f"connect setpriority ioprio_set {ON_METADATA}": _ASK_WARDEN,
         ON_A_PROCESS: _if_argument(0, (0,), _ALLOW) + _ASK_WARDEN,
+        # Only in the forms that sem_open and shm_open use, so that few other calls wait.
+        "open": _if_opens_shared(1),
+        "openat": _if_opens_shared(2),
+        "link unlink": _ASK_WARDEN,
+        "linkat unlinkat": _if_argument(0, (_AT_CWD,), _ASK_WARDEN) + _ALLOW,
     }
     if not scopes_signals:
         rules[SIGNALS], rules["pidfd_send_signal"] = _ASK_WARDEN, _fail(errno.ENOSYS)
@@ -100,6 +108,11 @@ def _if_argument(index: int, values: tuple[int, ...], then: Code, mask: int = 0x
 
 def _unless_flag(index: int, flag: int, refusal: Code) -> Code:
     return [(_LOAD, 0, 0, 16 + 8 * index), (_IF_ANY_BIT, 0, len(refusal), flag), *refusal, *_ALLOW]
+
+
+def _if_opens_shared(index: int) -> Code:
+    marked = _unless_flag(index, os.O_EXCL | os.O_NOFOLLOW, _ASK_WARDEN)
+    return _if_argument(index, (os.O_RDWR,), marked, mask=os.O_ACCMODE) + _ALLOW
 
 
 def _program(rules: dict[str, Code]) -> bytes:

@@ -13,6 +13,7 @@ class Started(NamedTuple):
     pid: int
     descriptor: int | None = None  # readable when `attend` has something to do
     attend: Callable[[], socket.socket | None] = lambda: None  # may give a connection to the proxy
+    shared_bytes: Callable[[], int] = lambda: 0  # what it keeps in /dev/shm
 
 
 def spawn(argv: Sequence[str], environment: dict[str, str]) -> int:
@@ -50,7 +51,8 @@ def seatbelt_profile(levels: Sequence[int], port: int) -> str:
         "(allow process-exec process-fork sysctl-read file-read-metadata)",
         "(allow signal process-info* (target same-sandbox))",
         '(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))',
-        '(allow file-read* (literal "/" "/dev/random" "/dev/urandom" "/dev/zero"))',
+        '(allow file-read* (literal "/") (literal "/dev/zero"))',
+        '(allow file-read* (literal "/dev/random") (literal "/dev/urandom"))',
         '(allow file-read* file-write-data (literal "/dev/null") (subpath "/dev/fd"))',
         f'(allow network-outbound (remote ip "localhost:{port}"))',
     ]
