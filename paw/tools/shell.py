@@ -131,7 +131,7 @@ def _trusted(name: str, cwd: str, path: str, view: Mapping[str, int]) -> str:
     if program is None:
         raise ToolError(f"{name} is not installed.")
     # Each folder on the way counts too: a link there could be aimed at any other program.
-    for part in (program, *Path(program).parents):
+    for part in (Path(program), *Path(program).parents):
         if level_of(os.path.realpath(part), view) == WRITE:
             raise ToolError(f"{name} can be changed by the agent, so it gets no secret.")
     return program

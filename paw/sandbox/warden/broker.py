@@ -100,7 +100,7 @@ class Broker:
             file = self.shared.open(path, _int(other))
             try:
                 order = struct.pack("QIIII", self._id, 0, file, 0, other & os.O_CLOEXEC)
-                return fcntl.ioctl(self._listener, ADD_DESCRIPTOR, bytearray(order))
+                return int(fcntl.ioctl(self._listener, ADD_DESCRIPTOR, bytearray(order)))
             finally:
                 os.close(file)
         if name.startswith("link"):
