@@ -3,10 +3,13 @@
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from paw import builtin
 from paw.governance import shell
-from paw.governance.rulebook import UNKNOWN, Entry, Rulebook, decisive
+from paw.governance.entries import Entry, decisive
+from paw.governance.rulebook import UNKNOWN, Rulebook
+from paw.governance.shell.detectors import VERSION
 from paw.governance.verdict import Ruling
 from paw.journal.records import Lesson
 
@@ -38,7 +41,7 @@ class Commands(Struct, frozen=True):
     def judge(self, text: str, parsed: shell.Parsed, cwd: str) -> list[Ruling]:
         whole = list(self.rules.named("command", text.strip()))
         exact = (Lesson("command", text.strip()),) if len(text) <= LESSON_CHARS_MAX else ()
-        rulings = [CONFINED]
+        rulings: list[Ruling] = []
         for command in parsed.commands:
             rulings += self._judge_simple(command, cwd, whole, exact)
         entry = decisive(whole, self.chat)
@@ -50,7 +53,7 @@ class Commands(Struct, frozen=True):
             reason = f"paw cannot tell what it would run: {parsed.unclear[0].rstrip('.')}."
             lessons = () if self.rules.denies_runs else exact
             rulings.append(Ruling("ask", "builtin:unclear", reason, "high", lessons, lessons))
-        return rulings
+        return [*rulings, CONFINED]  # of equally strict rulings, the first is named
 
     def holder_of_secrets(self, parsed: shell.Parsed) -> Entry | None:
         """The rule that grants secrets to this command, if it is one program and nothing else."""
@@ -74,23 +77,15 @@ class Commands(Struct, frozen=True):
             return [*rulings, entry.ruling()]
         if UNKNOWN in words:
             rulings += self._doubts(words, entry, exact)
-        lessons = _widened(words) or exact
-        if entry is None:
-            asking = (f for f in found if not f.always and f.severity in ASKED_AT[self.level])
-            rulings += [
-                Ruling("ask", f"guard:{f.rule}", f.reason, f.severity, lessons, exact)
-                for f in asking
-            ]
-        else:
-            said = entry.ruling()
-            asks = said.decision == "ask"
-            rulings.insert(
-                0,
-                Ruling(
-                    "ask" if asks else "sandbox", said.rule, said.reason, "medium", lessons, exact
-                ),
-            )
-        return rulings
+        if entry is not None and entry.rule.action == "allow":
+            return [replace(entry.ruling(), decision="sandbox"), *rulings]
+        asking = [entry.ruling()] if entry else self._guards(found)
+        lessons = _widened(words) or exact if asking else ()
+        return [*rulings, *(replace(r, lessons=lessons, exact=exact) for r in asking)]
+
+    def _guards(self, found: tuple[shell.Finding, ...]) -> list[Ruling]:
+        asking = (f for f in found if not f.always and f.severity in ASKED_AT[self.level])
+        return [Ruling("ask", f"guard:{f.rule}", f.reason, f.severity) for f in asking]
 
     def _doubts(
         self, words: list[str], entry: Entry | None, exact: tuple[Lesson, ...]
@@ -108,9 +103,8 @@ def _widened(words: list[str]) -> tuple[Lesson, ...]:
     """The program, its subcommands and a `*`; never the program alone, or one that destroys."""
     if not words or not re.fullmatch(r"[\w.+-]+", words[0]):
         return ()
-    if any(
-        words[0] in group.programs for group in builtin.load("learning", tuple[NeverWidened, ...])
-    ):
+    names = {words[0].lower(), VERSION.sub("", words[0].lower())}
+    if any(names & group.programs for group in builtin.load("learning", tuple[NeverWidened, ...])):
         return ()
     kept = words[:1]
     for word in words[1:3]:

@@ -7,6 +7,7 @@ from functools import partial
 
 import trio
 from msgspec import Struct
+from msgspec.structs import replace
 
 from actors import Actor, Ref, Reply
 from paw.errors import PawError, StorageError
@@ -68,10 +69,10 @@ async def governor(
         try:
             size = sum(len(effect.command) for effect in call.effects if isinstance(effect, Runs))
             box = await launcher.ask(GetConfinement, within=60) if size else None
-            work = partial(
-                engine.judge, await current(), call.tool, call.effects, call.chat, box, call.terms
-            )
-            return await trio.to_thread.run_sync(work) if size > LONG_CHARS else work()
+            now = await current()
+            work = partial(engine.judge, now, call.tool, call.effects, call.chat, box, call.terms)
+            verdict = await trio.to_thread.run_sync(work) if size > LONG_CHARS else work()
+            return replace(verdict, mask=now.mask)
         except PawError as refusal:
             return Verdict("deny", "builtin:error", str(refusal))
         except Exception:

@@ -8,11 +8,10 @@ from msgspec import Struct
 
 from paw import builtin
 from paw.governance.effects import Connects
-from paw.governance.rulebook import Rulebook, decisive
+from paw.governance.entries import decisive
+from paw.governance.rulebook import Address, Rulebook
 from paw.governance.verdict import Ruling
 from paw.journal.records import Lesson
-
-Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 NEW_HOST = "new-host"
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -37,12 +36,14 @@ def shown(host: str, port: int) -> str:
 
 
 def judge(effect: Connects, rules: Rulebook, chat: str | None, own_port: int) -> Ruling:
-    host, port = effect.host, effect.port
+    host, port = effect.host.lower().rstrip("."), effect.port
     address = _address(effect.address or ("127.0.0.1" if host == "localhost" else host))
+    by_address = [] if address is None else list(rules.on_address(address, port))
     entries = list(rules.on_host(host, port))
-    by_address = (
-        [] if address is None else [e for e in rules.on_host(str(address), port) if e.whole]
-    )
+    if host == "localhost" or (address is not None and _address(host) == address):
+        entries += by_address
+    else:  # only a name was asked about, so a rule that asks has not been answered for its address
+        by_address = [entry for entry in by_address if entry.rule.action != "ask"]
     for found in (entries, by_address):
         if (entry := decisive(found, chat)) is not None and entry.rule.action == "deny":
             return entry.ruling()
@@ -58,23 +59,19 @@ def judge(effect: Connects, rules: Rulebook, chat: str | None, own_port: int) ->
             return Ruling("deny", "builtin:private-address", reason)
     if effect.address:
         return Ruling("allow", "address", f"{host} resolved to {address}.")
-    entry = decisive(entries, chat) or decisive(by_address, chat)
+    entry = decisive(entries, chat)
     if entry is not None and entry.rule.action == "allow":
         return entry.ruling()
     if entry is None and effect.vouched:
         return Ruling("allow", "known-url", "The URL came from the user, a search or a page.")
-    lessons = tuple(Lesson("connect", shown(name, port)) for name in companions(host, port))
+    names = () if "*" in host else companions(host, port)
+    lessons = tuple(Lesson("connect", shown(name, port)) for name in names)
     asked = entry.ruling() if entry else Ruling("ask", NEW_HOST, f"{host} is not allowed yet.")
     return Ruling("ask", asked.rule, asked.reason, "medium", lessons, lessons)
 
 
 def is_public(address: Address) -> bool:
     return address.is_global and not address.is_multicast and not _is_this_machine(address)
-
-
-def reaches_loopback(rules: Rulebook) -> bool:
-    allowed = (e.rule.pattern for e in rules.entries if e.rule.connect and e.rule.action == "allow")
-    return any(pattern.startswith(("localhost", "127.")) for pattern in allowed)
 
 
 def _address(text: str) -> Address | None:

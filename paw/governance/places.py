@@ -1,16 +1,14 @@
 """Judging files: what a tool may open, and what a command may see."""
 
-import fnmatch
+import functools
 import os
 import sys
-from typing import Literal
-
-from msgspec import Struct
-from wcmatch import glob
 
 from paw import builtin
-from paw.governance.paths import expand, is_inside, owner_home
-from paw.governance.rulebook import Rulebook, decisive
+from paw.governance.entries import decisive, escaped
+from paw.governance.paths import is_inside, owner_home
+from paw.governance.rulebook import Rulebook
+from paw.governance.sensitive import Located, Locator, Sensitive
 from paw.governance.verdict import Ruling
 from paw.home.settings import Settings
 from paw.journal.records import Lesson
@@ -19,34 +17,24 @@ from paw.sandbox.warden.plan import HIDDEN, READ, WRITE
 
 OWN = Ruling("allow", "work-folder", "It is in the agent's own folder.")
 OUTSIDE = "outside-work-folder"
-
-
-class Sensitive(Struct, frozen=True):
-    id: str
-    always: Literal["ask", "deny"]
-    reason: str
-    places: tuple[str, ...]
-    matches: tuple[str, ...]
-    misses: tuple[str, ...]
-    names: tuple[str, ...] = ()
+CODE = (
+    *(str(builtin.FOLDER.parent / name) for name in ("actors", "supervisors", "paw", "rules")),
+    os.path.realpath(sys.prefix),
+)
 
 
 class Places:
     """Made for one call, since links and other agents come and go."""
 
-    def __init__(self, settings: Settings, root: str, chat: str | None) -> None:
+    def __init__(self, settings: Settings, root: str, chat: str | None, locator: Locator) -> None:
         self._settings, self._root, self._chat = settings, root, chat
         self._owner = owner_home(settings)
-        code = [
-            str(builtin.FOLDER.parent / name) for name in ("actors", "supervisors", "paw", "rules")
-        ]
-        self._code = [*code, sys.prefix]
+        self._code, self._locator = CODE, locator
         self._own = {root: WRITE, str(settings.folder.home): WRITE}
         self._kept: dict[str, int] | None = None
-        self._sensitive: dict[str, Sensitive] | None = None
 
     def judge(self, real: str, rules: Rulebook, *, write: bool) -> Ruling:
-        own = level_of(real, self._own) == WRITE
+        own = any(is_inside(real, folder) for folder in self._own)
         if write and any(is_inside(real, folder) for folder in self._code):
             return Ruling("deny", "builtin:paw-itself", "It is part of paw's own program.")
         if not own and any(is_inside(real, path) for path in self._private()):
@@ -54,15 +42,31 @@ class Places:
         entry = decisive(rules.on_path(real, write=write), self._chat)
         if entry is not None and entry.rule.action == "deny":
             return entry.ruling()
-        if not own and (found := self._sensitive_at(real)):
+        if not own and (found := self._sensitive.at(real)):
             return Ruling(found.always, f"builtin:{found.id}", found.reason, "high")
         if entry is not None:
-            ruling = entry.ruling()
-        elif own:
-            return OWN
-        else:
-            ruling = Ruling("ask", OUTSIDE, f"It is outside the work folder, {self._root}.")
-        return ruling if ruling.decision != "ask" else self._with_lessons(ruling, real, write)
+            return entry.ruling()
+        return (
+            OWN if own else Ruling("ask", OUTSIDE, f"It is outside the work folder, {self._root}.")
+        )
+
+    def with_lessons(self, ruling: Ruling, real: str, *, write: bool) -> Ruling:
+        """A file's folder, unless that is as wide as the owner's home or a top-level folder."""
+        if ruling.decision != "ask" or ruling.rule.startswith("builtin:"):
+            return ruling
+        is_folder = os.path.isdir(real)
+        folder = real if is_folder else os.path.dirname(real)
+        wide = folder.count("/") < 2 or is_inside(self._owner, folder) or folder == self._root
+        if wide and is_folder:  # a rule on a folder covers all that is in it
+            return ruling
+        subject = "write" if write else "read"
+        exact = (Lesson(subject, escaped(real)),)
+        lessons = exact if wide else (Lesson(subject, f"{escaped(folder)}/**"),)
+        return Ruling("ask", ruling.rule, ruling.reason, "medium", lessons, exact)
+
+    def inputs(self, *, ruled: bool) -> tuple[str, ...]:
+        """The paths that a view depends on, besides the machine's and those in rules."""
+        return (*self._code, *self._private(), *(self._places() if ruled else ()))
 
     def view(self, rules: Rulebook, machine: Machine, granted: dict[str, int]) -> dict[str, int]:
         """`granted` is what this one call was approved for. Only plain paths in rules count."""
@@ -110,26 +114,8 @@ class Places:
         return self._kept
 
     def _places(self) -> dict[str, Sensitive]:
-        if self._sensitive is None:
-            self._sensitive = {
-                os.path.realpath(path) if os.path.islink(path) else path: rule
-                for rule in builtin.load("paths", tuple[Sensitive, ...])
-                for path in (expand(place, "/", self._owner) for place in rule.places)
-            }
-        return self._sensitive
+        return self._sensitive.places
 
-    def _sensitive_at(self, real: str) -> Sensitive | None:
-        for place, rule in self._places().items():
-            if is_inside(real.lower(), place.lower()):  # some file systems ignore case
-                return rule
-        name, rules = os.path.basename(real).lower(), builtin.load("paths", tuple[Sensitive, ...])
-        return next((r for r in rules if any(fnmatch.fnmatch(name, n) for n in r.names)), None)
-
-    def _with_lessons(self, ruling: Ruling, real: str, write: bool) -> Ruling:
-        """A file's folder, unless that is as wide as the owner's home or a top-level folder."""
-        folder = real if os.path.isdir(real) else os.path.dirname(real)
-        wide = folder.count("/") < 2 or is_inside(self._owner, folder) or folder == self._root
-        subject = "write" if write else "read"
-        exact = () if real == "/" else (Lesson(subject, glob.escape(real)),)
-        lessons = exact if wide else (Lesson(subject, f"{glob.escape(folder)}/**"),)
-        return Ruling("ask", ruling.rule, ruling.reason, "medium", lessons, exact)
+    @functools.cached_property
+    def _sensitive(self) -> Located:
+        return self._locator.locate()

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from paw.home.masking import Mask
 from paw.journal.records import Lesson
 
 Decision = Literal["allow", "sandbox", "ask", "deny"]
@@ -50,3 +51,4 @@ class Verdict(Struct, frozen=True):
     lessons: tuple[Lesson, ...] = ()
     exact: tuple[Lesson, ...] = ()
     grant: Grant | None = None
+    mask: Mask | None = None  # as current as the policy, since a secret may change during a turn

@@ -1,5 +1,6 @@
 """What `policy.yaml` may say: the owner's rules, and those learned from their answers."""
 
+import ipaddress
 import re
 from typing import Annotated, Literal, Self
 
@@ -18,18 +19,33 @@ def _host_pattern(text: str) -> str:
     host = re.sub(r"^https?://", "", text.lower()).removesuffix("/")
     if not _HOST.fullmatch(host) or re.fullmatch(r".*[a-z]\.[a-z]+/\d+", host):
         raise ValueError("write a host, such as example.org, *.example.org:8443 or 10.0.0.0/24")
+    if "/" in host:
+        ipaddress.ip_network(host, strict=False)
     return host
 
 
+def _run_pattern(text: str) -> str:
+    if not {"|", "||", "&&"}.isdisjoint(text.split()):
+        raise ValueError("run matches one program, so give each part of a chain its own rule")
+    return text
+
+
+def _path_pattern(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("that is not a path")
+    return re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", text)
+
+
 Pattern = Annotated[str, Field(max_length=4096)]
+PathPattern = Annotated[Pattern, AfterValidator(_path_pattern)]
 
 
 class Rule(Section):
     action: Annotated[Literal["allow", "ask", "deny"], BeforeValidator(lower_case)]
-    run: Pattern | None = None
+    run: Annotated[Pattern, AfterValidator(_run_pattern)] | None = None
     command: Pattern | None = None
-    read: Pattern | None = None
-    write: Pattern | None = None
+    read: PathPattern | None = None
+    write: PathPattern | None = None
     connect: Annotated[Pattern, AfterValidator(_host_pattern)] | None = None
     tool: Annotated[Pattern, BeforeValidator(lower_case)] | None = None
     reason: str = Field("", max_length=1000)

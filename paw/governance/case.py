@@ -1,0 +1,159 @@
+"""The rulings on one call, and what it may touch.
+
+For each effect the order is: built-in rules, which no setting lifts; the owner's rules; then the
+detectors' findings and the fallback, by the agent's level.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from paw.governance import hosts, paths, shell
+from paw.governance.commands import Commands
+from paw.governance.effects import Configures, Connects, Effect, Reads, Runs, Searches, Writes
+from paw.governance.entries import decisive
+from paw.governance.places import OUTSIDE, Places
+from paw.governance.rulebook import Rulebook
+from paw.governance.sensitive import Locator
+from paw.governance.verdict import Grant, Ruling
+from paw.governance.views import Views
+from paw.home.settings import Settings
+from paw.sandbox.launcher import NONE, Confinement
+from paw.sandbox.warden.plan import READ, WRITE
+
+OPEN_KEYS = frozenset({"timezone"})  # settings that have no say in what the agent may do
+
+HARMLESS = Ruling("allow", "fallback", "It touches nothing that needs leave.")
+STRICT = Ruling("ask", "level:strict", "This agent's approval_level is strict.", "low")
+
+
+class Case:
+    """One call, with its paths resolved and its command parsed once."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        root: str,
+        tool: str,
+        effects: Sequence[Effect],
+        chat: str | None,
+        confinement: Confinement | None,
+        own_port: int,
+        level: str | None,
+        locator: Locator,
+    ) -> None:
+        self._root, self._tool, self._effects = root, tool, effects
+        self._chat, self._confinement, self._own_port = chat, confinement, own_port
+        self._level = level or settings.agent.approval_level
+        self._owner = paths.owner_home(settings)
+        self._places = Places(settings, root, chat, locator)
+        self._run = next((effect for effect in effects if isinstance(effect, Runs)), None)
+        self._parsed = shell.parse(self._run.command) if self._run else None
+        given = [e.path for e in effects if isinstance(e, Reads | Writes)]
+        self._real = {path: paths.resolve(path, root, self._owner) for path in given}
+        if self._run is not None:
+            cwd = self._run.cwd
+            self._real[cwd] = root if cwd == "." else paths.resolve(cwd, root, self._owner)
+        self.target = "\n".join(map(self._describe, effects)) or tool
+
+    def rulings(self, rules: Rulebook, *, teach: bool = True) -> list[Ruling]:
+        """Without `teach`, questions may lack their lessons."""
+        rulings = [ruling for effect in self._effects for ruling in self._on(effect, rules, teach)]
+        if (entry := decisive(rules.named("tool", self._tool.lower()), self._chat)) is not None:
+            if entry.rule.action != "allow":
+                rulings.append(entry.ruling())
+            else:  # it answers what the fallback would ask, and nothing that a rule asks
+                rulings = [
+                    entry.ruling() if _is_fallback(r) and not self._run else r for r in rulings
+                ]
+        if self._level == "off":
+            rulings = [replace(r, decision="allow") if _is_fallback(r) else r for r in rulings]
+        if self._level == "strict" and any(not _was_asked(effect) for effect in self._effects):
+            rulings.append(STRICT)
+        return rulings or [HARMLESS]
+
+    def grant(self, views: Views) -> Grant:
+        rules = views.rules
+
+        @functools.cache
+        def answered() -> set[str]:
+            """The questions that the call itself has had to pass."""
+            own = (self._places.judge(real, rules, write=False) for real in self._real.values())
+            return {OUTSIDE, *(ruling.rule for ruling in own if ruling.decision == "ask")}
+
+        def hides(real: str) -> bool:
+            ruling = self._places.judge(real, rules, write=False)
+            return ruling.decision != "allow" and ruling.rule not in answered()
+
+        connects = [effect for effect in self._effects if isinstance(effect, Connects)]
+        reachable = {(h, c.port) for c in connects for h in hosts.companions(c.host, c.port)}
+        grant = Grant(self._root, self._real, hides, hosts=frozenset(reachable))
+        if self._parsed is None or self._confinement is None:
+            return grant
+        files = [effect for effect in self._effects if isinstance(effect, Reads | Writes)]
+        granted = {self._real[e.path]: READ for e in files}
+        granted |= {self._real[e.path]: WRITE for e in files if isinstance(e, Writes)}
+        view = views.of(self._places, self._chat, self._confinement.machine, granted)
+        grant = replace(grant, view=view, loopback=rules.reaches_loopback)
+        if (holder := self._commands(rules).holder_of_secrets(self._parsed)) is None:
+            return grant
+        argv = tuple(word.text for word in self._parsed.commands[0].words)
+        return replace(grant, secrets=holder.rule.secrets, argv=argv)
+
+    def _commands(self, rules: Rulebook) -> Commands:
+        return Commands(rules, self._chat, self._level, self._root, self._owner)
+
+    def _on(self, effect: Effect, rules: Rulebook, teach: bool) -> list[Ruling]:
+        match effect:
+            case Reads(path) | Writes(path):
+                real, write = self._real[path], isinstance(effect, Writes)
+                ruling = self._places.judge(real, rules, write=write)
+                return [self._places.with_lessons(ruling, real, write=write) if teach else ruling]
+            case Runs(command, cwd):
+                assert self._parsed is not None
+                assert self._confinement is not None
+                rulings = self._commands(rules).judge(command, self._parsed, self._real[cwd])
+                if self._confinement.name == NONE:
+                    why = " ".join(self._confinement.failures)
+                    reason = f"There is no sandbox, so it would run unconfined. {why}"
+                    rulings.append(Ruling("ask", "builtin:no-sandbox", reason, "high"))
+                return rulings
+            case Connects():
+                return [hosts.judge(effect, rules, self._chat, self._own_port)]
+            case Searches():
+                return [Ruling("allow", "search", "The owner configured this search service.")]
+            case Configures(key):
+                if key in OPEN_KEYS:
+                    return [HARMLESS]
+                return [Ruling("deny", "builtin:config", f"Only the owner may set {key}.")]
+            case _:
+                assert_never(effect)
+
+    def _describe(self, effect: Effect) -> str:
+        match effect:
+            case Reads(path) | Writes(path):
+                return f"{'write' if isinstance(effect, Writes) else 'read'} {self._real[path]}"
+            case Runs(command, cwd):
+                if (real := self._real[cwd]) == self._root:
+                    return command
+                return f"{command}\nin {real.removeprefix(self._root + '/')}"
+            case Connects(host, port, url):
+                names = (hosts.shown(name, port) for name in hosts.companions(host, port))
+                return url or f"connect to {', '.join(names)}"
+            case Searches(query):
+                return f"search for {query}"
+            case Configures(key):
+                return f"set {key}"
+
+
+def _is_fallback(ruling: Ruling) -> bool:
+    return ruling.rule in (OUTSIDE, hosts.NEW_HOST)
+
+
+def _was_asked(effect: Effect) -> bool:
+    """Whether it only continues something that has been let through: an address, or a redirect."""
+    return isinstance(effect, Connects) and bool(
+        effect.address or (effect.vouched and not effect.url)
+    )
