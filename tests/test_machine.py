@@ -3,12 +3,13 @@
 import itertools
 import os
 import queue
+import re
 import shutil
 import sqlite3
 import tempfile
 import threading
 from collections import Counter, defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import trio
@@ -17,14 +18,22 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from actors import AskError
-from paw.home.layout import Home
-from paw.journal.records import Closed, Replied, Returned, Said
+from paw.errors import Conflict, Invalid
+from paw.journal.records import Asked, Closed, Decided, Replied, Returned, Said
+from paw.registry.turn import Decision
 from tests.support.features import change, look, slow_tools
 from tests.support.inside import Inside, Told, on_mock_clock
 from tests.support.model import script
 
+DAY_S = 86_400
+CHANGE = re.compile(r"change-\d+(-after)?$")
 SESSIONS = st.sampled_from(["a", "b"])
-STEPS = st.lists(st.sampled_from(["change", "look", "both", "retry", "fail", "bad"]), max_size=3)
+ASKING = ["ask", "ask_twice", "batch"]
+KINDS = ["change", "look", "both", "retry", "fail", "bad", "forbidden", *ASKING]
+STEPS = st.lists(st.sampled_from(KINDS), max_size=3)
+# Names under q/ ask, until "always" is said of their folder. Those under no/ are denied.
+RULES = "rules:\n  q: {action: ask, read: q}\n  never: {action: deny, read: 'no'}\n"
+EDITS = [RULES, RULES + "  more: {action: deny, read: q/d}\n", "rules: ["]
 
 
 class World:
@@ -33,6 +42,7 @@ class World:
     def __init__(self):
         self.root, self.runs = Path(tempfile.mkdtemp()), []
         self.inside = Inside(self.root / "0", slow_tools(self.runs))
+        self.inside.home.agent("default").policy.write_text(RULES)
         self._jobs, self._results = queue.Queue(), queue.Queue()
         self._thread = threading.Thread(target=self._main, daemon=True)
         self._thread.start()
@@ -55,7 +65,7 @@ class World:
             self._results.put(error)
 
     async def _serve(self):
-        for boot in itertools.count(1):
+        while True:
             async with self.inside.running():
                 while (job := self._jobs.get()) not in (None, "kill", "terminate"):
                     try:
@@ -63,12 +73,14 @@ class World:
                     except Exception as error:
                         self._results.put(error)
                 if job == "kill":  # what is on disk at this instant is all that survives
-                    shutil.copytree(self.inside.home.root, self.root / str(boot))
+                    shutil.copytree(self.inside.home.root, self.root / "copy")
                     runs = list(self.runs)
             if job is None:
                 return
             if job == "kill":
-                self.inside.home, self.runs[:] = Home(self.root / str(boot)), runs
+                shutil.rmtree(self.inside.home.root)  # questions and rules name real paths
+                (self.root / "copy").rename(self.inside.home.root)
+                self.runs[:] = runs
             self._results.put(None)
 
 
@@ -79,16 +91,24 @@ class Daemon(RuleBasedStateMachine):
         self.inside = self.world.inside
         self.accepted = defaultdict(list)  # (key, sender, text) by session
         self.readers = []  # (session, frames) of streams that were left midway
+        self.approved, self.denied = set(), set()  # names under q/
+        self.taught = False  # whether a rule may have been learned
 
     def step(self, kind):
         name = f"change-{next(self.numbers)}"
+        steps = [change(name, 1), change(f"q/d/{name}", 1), change(f"{name}-after")]
+        actions = [{"tool_name": tool, "arguments": arguments} for tool, arguments in steps]
         return {
+            "ask": {"calls": [change(f"q/d/{name}", 1), change(name)]},
+            "ask_twice": {"calls": [look(f"q/d/{name}-1"), look(f"q/e/{name}-2", 1)]},
+            "batch": {"calls": [("run_tool_batch", {"actions": actions})]},
+            "forbidden": {"calls": [change(f"no/{name}")]},
             "change": {"calls": [change(name, 2)]},
             "look": {"calls": [look("x", 1), look("y", 2)], "text": "let me look", "delay": 0.3},
             "both": {"calls": [look("x"), change(name, 1), look("y", 1)]},
             "retry": {"text": "a b c d", "calls": [look("x")], "fault": "cut", "times": 1},
             "fail": {"fault": 401},
-            "bad": {"calls": [("nothing", "{"), ("read_file", {"file_path": "/etc/passwd"})]},
+            "bad": {"calls": [("nothing", "{"), ("read_file", {"file_path": "../agent.yaml"})]},
         }[kind]
 
     def submit(self, session, text, sender="owner"):
@@ -101,6 +121,35 @@ class Daemon(RuleBasedStateMachine):
     def say(self, session, steps, sender):
         last = {"reasoning": "well now", "text": "one two three four", "delay": 0.4}
         self.submit(session, script(*map(self.step, steps), last), sender)
+
+    @rule(session=SESSIONS, kind=st.sampled_from(ASKING))
+    def say_what_asks(self, session, kind):
+        """If a question waits in that chat, this withdraws it."""
+        self.submit(session, script(self.step(kind), "one two"))
+        self.wait(1.5)
+
+    @rule(pick=st.integers(0, 3), answer=st.sampled_from(["once", "denied", "chat", "always"]))
+    def answer(self, pick, answer):
+        async def decide():
+            if not (found := await self.inside.paw.approvals()):
+                return
+            question = found[pick % len(found)]
+            with suppress(Conflict, Invalid):
+                await self.inside.paw.decide(Decision(question.request_id, answer))
+                name = question.exact_target.partition("/files/")[2]
+                (self.denied if answer == "denied" else self.approved).add(name)
+                self.taught |= answer in ("chat", "always")
+
+        self.world.do(decide)
+
+    @rule(text=st.sampled_from(EDITS))
+    def edit_the_policy(self, text):
+        policy = self.inside.home.agent("default").policy
+        self.world.do(lambda: self.inside.paw.settings(None))
+        policy.write_text(text)
+        self.world.do(lambda: self.inside.paw.settings(None))
+        if text.endswith("["):
+            policy.write_text(RULES)
 
     @rule(session=SESSIONS, name=st.sampled_from(["stop", "clear", "status", "restart"]))
     def command(self, session, name):
@@ -124,7 +173,7 @@ class Daemon(RuleBasedStateMachine):
         if (told := self.world.do(read)).position:
             self.readers.append((session, told))
 
-    @rule(seconds=st.sampled_from([0.1, 0.5, 1.1, 3, 700]))
+    @rule(seconds=st.sampled_from([0.1, 0.5, 1.1, 3, 700, DAY_S]))
     def wait(self, seconds):
         self.world.do(lambda: trio.sleep(seconds))
 
@@ -168,8 +217,15 @@ class Daemon(RuleBasedStateMachine):
 
     @invariant()
     def no_side_effect_runs_twice(self):
-        counts = Counter(name for name in self.world.runs if name.startswith("change"))
+        counts = Counter(name for name in self.world.runs if CHANGE.search(name))
         assert max(counts.values(), default=1) == 1
+
+    @invariant()
+    def only_what_is_allowed_runs(self):
+        for name in self.world.runs:
+            assert not name.startswith("no/")
+            assert name not in self.denied
+            assert not name.startswith("q/") or name in self.approved or self.taught
 
     @invariant()
     def nothing_crashes(self):
@@ -178,6 +234,8 @@ class Daemon(RuleBasedStateMachine):
     def teardown(self):
         try:
             self.world.do(self.settle)
+            self.no_side_effect_runs_twice()
+            self.only_what_is_allowed_runs()
             with closing(sqlite3.connect(self.inside.home.agent("default").database)) as database:
                 assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
         finally:
@@ -185,6 +243,10 @@ class Daemon(RuleBasedStateMachine):
 
     async def settle(self):
         await trio.sleep(3000)
+        while found := await self.inside.paw.approvals():
+            await self.inside.paw.decide(Decision(found[0].request_id, "denied"))
+            self.denied.add(found[0].exact_target.partition("/files/")[2])
+            await trio.sleep(3000)
         for session, accepted in self.accepted.items():
             if accepted:
                 assert not (await self.inside.chat(session)).busy
@@ -197,7 +259,7 @@ class Daemon(RuleBasedStateMachine):
 
 
 def check_records(records, accepted):
-    """Each message is there once, each turn has one outcome, and each call has one result."""
+    """Each message is there once, and each turn, call and question has one outcome."""
     said = [(r.event.id, r.sender) for r in records if isinstance(r.event, Said)]
     assert sorted(said) == sorted((key, sender) for key, sender, _ in accepted)
     for sender in ("owner", "guest"):
@@ -211,6 +273,8 @@ def check_records(records, accepted):
         assert events[-1].code not in ("INTERNAL_ERROR", "MODEL_REJECTED_REQUEST")
         calls = [call.id for e in events if isinstance(e, Replied) for call in e.calls]
         assert sorted(calls) == sorted(e.call for e in events if isinstance(e, Returned))
+        asked = sorted(e.id for e in events if isinstance(e, Asked))
+        assert asked == sorted(e.id for e in events if isinstance(e, Decided))
 
 
 TestDaemon = Daemon.TestCase

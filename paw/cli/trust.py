@@ -1,6 +1,8 @@
 """`paw approvals`, `paw policy` and `paw audit`."""
 
 import os
+import sys
+import termios
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +34,7 @@ def show_question(approval: dict[str, Any], *, err: bool = False) -> None:
 def answer_at_prompt(client: Client, approval: dict[str, Any]) -> None:
     offered = ["y", "c", "a", "n"] if approval["rules"] else ["y", "n"]
     words = "[y]es once, this [c]hat, [a]lways, [n]o" if approval["rules"] else "[y]es once, [n]o"
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead answers nothing
     try:
         choices = click.Choice(offered, case_sensitive=False)
         choice = click.prompt(f"Allow? {words}", type=choices, show_choices=False, err=True)

@@ -59,24 +59,25 @@ class KnownSecrets:
 
     def __init__(self, home: Home, environment: Mapping[str, str]) -> None:
         self._home, self._environment = home, environment
-        self._sources = [str(p) for p in (home.secrets / "store.json", home.config)]
+        sources = (home.secrets / "store.json", home.config, home.secrets / "token")
+        self._sources = [str(path) for path in sources]
         self._seen: list[bytes] | None = None
         self._mask = Mask({})
 
     def mask(self) -> Mask:
         with suppress(Invalid):  # an unreadable file leaves the mask as it was
             if (seen := [yamlfile.read(path) for path in self._sources]) != self._seen:
-                self._seen, self._mask = seen, Mask(self._values(seen[1]))
+                self._seen, self._mask = seen, Mask(self._values(seen[1], seen[2]))
         return self._mask
 
-    def _values(self, config: bytes) -> dict[str, str]:
+    def _values(self, config: bytes, token: bytes) -> dict[str, str]:
         named = REFERENCE.findall(config.decode(errors="replace"))
         values = {
             f"${name}": value.strip()
             for name, value in self._environment.items()
             if name in named or _LOOKS_SECRET.fullmatch(name)
         }
-        values["token"] = yamlfile.read(self._home.secrets / "token").decode("latin-1").strip()
+        values["token"] = token.decode("latin-1").strip()
         store = Secrets(self._home)
         with suppress(Invalid):  # what cannot be decrypted cannot leak
             for name in store.names():

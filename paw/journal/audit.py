@@ -18,7 +18,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     at: float
     chat: str
     sender: str
-    tool: str
+    tool: str  # if it is left empty, that of the verdict on the same call
     call: str
     kind: Kind
     decision: str
@@ -42,7 +42,8 @@ _ADD = f"INSERT INTO audit ({_COLUMNS}) VALUES ({', '.join('?' * len(Entry.__str
 
 
 def add(db: Connection, entries: Sequence[Entry]) -> None:
-    for entry in entries:
+    for given in entries:
+        entry = given if given.tool else msgspec.structs.replace(given, tool=_tool_of(db, given))
         values = [
             v[:TEXT_CHARS_MAX] if isinstance(v, str) else v for v in msgspec.structs.astuple(entry)
         ]
@@ -62,10 +63,19 @@ def search(db: Connection, filters: Filters) -> list[Entry]:
 
 
 def has_approval(db: Connection, approval: str) -> bool:
-    query = "SELECT 1 FROM audit WHERE kind = 'approval' AND rule = ?"
+    """By its id, or the start of that."""
+    query = "SELECT 1 FROM audit WHERE kind = 'approval' AND rule >= ?1 AND rule < ?1 || '~'"
     return db.execute(query, (approval,)).fetchone() is not None
 
 
 def redact(db: Connection, chat: str) -> None:
     """That something was done stays on record when its chat is deleted. What it was does not."""
     db.execute("UPDATE audit SET target = '', reason = '' WHERE chat = ?", (chat,))
+
+
+def _tool_of(db: Connection, entry: Entry) -> str:
+    query = (
+        "SELECT tool FROM audit NOT INDEXED WHERE chat = ? AND call = ? ORDER BY id DESC LIMIT 1"
+    )
+    found = db.execute(query, (entry.chat, entry.call[:TEXT_CHARS_MAX])).fetchone()
+    return str(found[0]) if found else ""

@@ -19,6 +19,7 @@ class Standing(Struct, frozen=True):
     entries: Sequence[Entry]
     commands: Mapping[str, str]  # each one's summary
     pending: Sequence[Asked]
+    tools: Sequence[str]  # all that there are, on or off
 
 
 class Turn(Struct):

@@ -29,7 +29,11 @@ def entries(
     for record in records:
         match event := record.event.returned if isinstance(record.event, Stepped) else record.event:
             case Returned():
-                tool = turn.unanswered[outer_call(event.call)].name
+                for step in turn.running:  # of a batch that is being broken off
+                    if step != event.call and outer_call(step) == event.call:
+                        yield outcome(chat, record.sender, "", step, "interrupted")
+                call = turn.unanswered.get(event.call)  # only its verdict names a step's tool
+                tool = mask(call.name) if call else ""
                 state = "failed" if event.failed else event.state
                 yield outcome(chat, record.sender, tool, event.call, state)
             case Decided():

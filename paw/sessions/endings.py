@@ -1,5 +1,7 @@
 """What to record for a turn that was broken off, so that its history is whole again."""
 
+from collections.abc import Sequence
+
 from paw.journal.records import Closed, Event, Replied, Resumed, Returned, Stepped, outer_call
 from paw.sessions.open_turn import OpenTurn
 
@@ -29,6 +31,11 @@ def closing(turn: OpenTurn, outcome: Closed, *, live: bool) -> list[Event]:
         for call in turn.unanswered
     ]
     return [*(cut if live else _lost(turn)), *results, outcome]
+
+
+def if_blocked(events: Sequence[Event]) -> list[Event]:
+    """A turn that had to leave a call undone has not succeeded, whatever the model says."""
+    return [BLOCKED if isinstance(e, Closed) and e.status == "completed" else e for e in events]
 
 
 def resuming(turn: OpenTurn) -> list[Event]:

@@ -3,12 +3,15 @@
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from sqlite3 import Connection
 from typing import Any
 
 from msgspec.structs import replace
 
 from actors import Feed
 from paw.context.transcript import Transcript
+from paw.errors import StorageError
 from paw.journal import audit, chats
 from paw.journal.actor import Journal
 from paw.journal.records import (
@@ -76,6 +79,15 @@ class ChatLog:
 
     def note_outcome(self, call: Call, sender: str, decision: str) -> None:
         self.unaudited.append(auditing.outcome(self.chat, sender, call.name, call.id, decision))
+
+    async def erase(self, ending: Sequence[Event]) -> None:
+        """Delete the chat. How its open turn's calls end is still audited, if there is room."""
+        turn = self.turn
+        records = self._records(0, turn.opening, list(turn.completed(ending))) if turn else []
+        if audited := [*self.unaudited, *auditing.entries(self.chat, turn, records, self.mask)]:
+            with suppress(StorageError):
+                await self._journal.run(audit.add, audited)
+        await self._journal.erase(chats.delete, self.chat.id)
 
     async def open(self, message: Waiting) -> OpenTurn:
         """Begin a turn with a message that is new, or was waiting."""
@@ -166,7 +178,10 @@ class ChatLog:
                     draft_done = bool(self.turn and self.turn.draft_saved)
         audited = [*self.unaudited, *auditing.entries(chat, self.turn, records, self.mask)]
         change = chats.Change(chat, records, accepted, taken, draft_done, audited)
-        await self._journal.run(chats.commit, change)
+        if self.first_run and chat.busy and not self.chat.busy:
+            self.first_run = await self._journal.run(_commit_and_claim, change)
+        else:
+            await self._journal.run(chats.commit, change)
         self.unaudited = []
         self.chat, self.stored = chat, True
         self.first_run &= chat.last_finished_at is None
@@ -179,3 +194,10 @@ class ChatLog:
         self.turn.apply(record)
         if isinstance(record.event, Closed):
             self.turn = None
+
+
+def _commit_and_claim(db: Connection, change: chats.Change) -> bool:
+    """Whether this is the agent's first turn. In one transaction, so that only one chat's is."""
+    others = db.execute("SELECT 1 FROM chats WHERE busy OR last_finished_at LIMIT 1").fetchone()
+    chats.commit(db, change)
+    return others is None

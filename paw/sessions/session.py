@@ -14,7 +14,7 @@ import trio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from actors import Actor, Ended, Feed, Reply, Task
+from actors import Actor, Ended, Feed, Task
 from paw.context import links
 from paw.context.transcript import Window
 from paw.errors import Conflict, Forbidden, Invalid, NotFound, PawError, StorageError, TooMany
@@ -53,8 +53,8 @@ from paw.sessions.messages import (
     Watch,
     Write,
 )
-from paw.sessions.narrator import Narrator
 from paw.sessions.open_turn import OpenTurn
+from paw.sessions.watchers import Watchers
 from paw.tools.clock import local_time
 from paw.turn.run import Run, events_of, outcome_of
 from paw.turn.services import Services
@@ -82,7 +82,7 @@ async def session(me: Actor[SessionMail], key: ChatKey, services: Services) -> N
         async for message in me:
             await chat.handle(message)
     finally:
-        chat.log.drop_watchers()
+        chat.leave()
 
 
 async def _refuse_all(me: Actor[SessionMail], error: PawError) -> None:
@@ -100,7 +100,7 @@ class Session:
         self._stalled: StorageError | None = None
         self._retry: Task[None] | None = None
         self._approvals, self._background = Approvals(me, services), Background(me)
-        self._watchers: list[tuple[str, Reply[Feed[Framed] | None]]] = []
+        self._watchers = Watchers(services.journal)
 
     async def handle(self, message: SessionMail) -> None:
         if isinstance(message, FromTurn):
@@ -110,8 +110,8 @@ class Session:
             match message:
                 case Say(accepted, submission):
                     accepted.send(await self._accept(submission))
-                case Watch(watcher, what):
-                    await self._watch(watcher, what)
+                case Watch():
+                    await self._watchers.add(self.log, message, self._stalled)
                 case Stop(stopped):
                     stopped.send(await self._stop())
                 case Edit(edited, chat_id, fields):
@@ -155,7 +155,13 @@ class Session:
                     self._start(log.turn, settings)
         except StorageError as error:
             await self._stall(error)
-        self._answer_watchers()
+        self._watchers.answer(log, log.turn)
+
+    def leave(self) -> None:
+        """A turn that waits for an answer is cancelled first, or it would take this for a fault."""
+        if self._running is not None:
+            self._running.task.cancel()
+        self.log.drop_watchers()
 
     # Requests from outside
 
@@ -212,25 +218,6 @@ class Session:
             raise Conflict("This idempotency key was used for another message.")
         return None if said is None else Accepted(self.log.chat.id, key, None)
 
-    async def _watch(self, watcher: Reply[Feed[Framed] | None], what: int | str | None) -> None:
-        log = self.log
-        if what is None and log.turn is None and log.waiting:
-            what = log.waiting[0].said.id
-        if isinstance(what, str):
-            if any(message.said.id == what for message in log.waiting):
-                self._watchers = [pair for pair in self._watchers if pair[1].wanted]
-                self._watchers.append((what, watcher))
-                return
-            record = await self._find(what)
-            what = record.turn if record else 0
-        if log.turn is not None and what in (None, log.turn.opening.turn):
-            if self._stalled is not None:
-                raise self._stalled
-            watcher.send(log.turn.narrator.feed)
-            return
-        records = await self._services.journal.run(chats.turn, log.chat.id, what or 0)
-        watcher.send(Narrator.replaying(log.chat, records).feed if records else None)
-
     async def _stop(self) -> bool:
         if was_open := self.log.turn is not None:
             live, self._ending = await self._cancel(), endings.STOPPED
@@ -248,20 +235,25 @@ class Session:
         return self.log.chat
 
     async def _delete(self) -> None:
-        journal, chat = self._services.journal, self.log.chat
-        await self._services.governor.ask(Unlearn, chat.id, within=60)
+        """Deleting is how one makes room, so a full disk does not stand in its way."""
+        journal, log, unlearned = self._services.journal, self.log, False
+        with suppress(StorageError):
+            await self._services.governor.ask(Unlearn, log.chat.id, within=60)
+            unlearned = True
         await self._cancel()
         try:
-            with suppress(StorageError):  # deleting is how one makes room
-                await self._background.stop(self.log)
-            await journal.erase(chats.delete, chat.id)
+            with suppress(StorageError):
+                await self._background.stop(log)
+            await log.erase(
+                endings.closing(log.turn, endings.STOPPED, live=True) if log.turn else []
+            )
         finally:
-            self.log.drop_watchers()
-            self.log = ChatLog(journal, chat.key, await journal.run(chats.load, chat.key))
+            log.drop_watchers()
+            self.log = ChatLog(journal, log.chat.key, await journal.run(chats.load, log.chat.key))
             self._ending = self._stalled = None
-            for _, watcher in self._watchers:
-                watcher.send(None)
-            self._watchers = []
+            self._watchers.dismiss()
+        if not unlearned:
+            await self._services.governor.ask(Unlearn, log.chat.id, within=60)
 
     # The turn
 
@@ -276,14 +268,16 @@ class Session:
     ) -> Turn:
         log, standing = self.log, None
         if said.command:
-            commands = {c.name: c.summary for c in self._services.registry.commands.values()}
-            seen = log.transcript
-            running, pending = (
-                bool(log.turn or self._background),
-                log.turn.pending if log.turn else (),
+            registry, seen = self._services.registry, log.transcript
+            standing = Standing(
+                running=bool(log.turn or self._background),
+                waiting=len(log.waiting),
+                tokens=seen.tokens,
+                entries=tuple(seen.entries),
+                commands={c.name: c.summary for c in registry.commands.values()},
+                pending=log.turn.pending if log.turn else (),
+                tools=tuple(registry.tools),
             )
-            entries = tuple(seen.entries)
-            standing = Standing(running, len(log.waiting), seen.tokens, entries, commands, pending)
         who, model = (origin.sender, origin.audience), said.model or log.chat.model
         return Turn(settings, log.chat, *who, said, standing, resumed, log.first_run, model)
 
@@ -300,8 +294,7 @@ class Session:
                 case Shown(_, call, text):
                     turn.narrator.show(call, text)
                 case Write(written, _, events):
-                    blocked = turn.blocked and events[-1] == Closed()
-                    await log.write([*events[:-1], endings.BLOCKED] if blocked else events)
+                    await log.write(endings.if_blocked(events) if turn.blocked else events)
                     written.send(None)
                 case GetWindow(asker, _, model):
                     asker.send(await self._window(turn, model))
@@ -329,7 +322,7 @@ class Session:
     async def _window(self, turn: OpenTurn, model: Model) -> Window:
         if turn.after_results and (joining := self._joining(turn)):
             await self.log.write([], joining)
-            self._answer_watchers(turn)
+            self._watchers.answer(self.log, turn)
         return self.log.transcript.window(model.name, model.window, turn.opening.turn)
 
     def _joining(self, turn: OpenTurn) -> list[Waiting]:
@@ -369,7 +362,7 @@ class Session:
         joining = self._joining(turn) if outcome is endings.STOPPED else []
         await self.log.write(endings.closing(turn, outcome, live=live), joining)
         self._ending = self._stalled = None
-        self._answer_watchers(turn)
+        self._watchers.answer(self.log, turn)
 
     async def _stall(self, error: StorageError) -> None:
         """Nothing can be recorded, so nothing may run. Try again once there may be room."""
@@ -377,15 +370,6 @@ class Session:
         self._stalled = error
         self.log.drop_watchers()
         self._retry = self._retry or self._me.spawn(trio.sleep, STORAGE_RETRY_S, name="retry")
-
-    def _answer_watchers(self, turn: OpenTurn | None = None) -> None:
-        """Give a turn's frames to those who wait on a message that it has taken."""
-        if self._watchers and (turn := turn or self.log.turn):
-            waiting = {message.said.id for message in self.log.waiting}
-            for message_id, watcher in self._watchers:
-                if message_id not in waiting:
-                    watcher.send(turn.narrator.feed)
-            self._watchers = [pair for pair in self._watchers if pair[0] in waiting]
 
     async def _find(self, message_id: str) -> Record | None:
         return await self._services.journal.run(chats.message, self.log.chat.id, message_id)

@@ -9,7 +9,7 @@ import msgspec
 import trio
 from msgspec import Struct, structs
 
-from actors import NotDelivered, unwrap
+from actors import AskError, unwrap
 from paw.errors import PawError
 from paw.governance.effects import Effect, changes_nothing
 from paw.governance.verdict import Grant
@@ -93,8 +93,10 @@ class Calls:
             await gate.refuse("builtin:unknown-tool", "There is no such tool.")
             return Returned(call.id, str(checked), "denied")
         if isinstance(checked, ToolError):
+            await gate.refuse("builtin:invalid-call", str(checked))
             return Returned(call.id, str(checked), "error")
         if self._withdrawn:
+            await gate.refuse("builtin:withdrawn", NOT_RUN)
             return Returned(call.id, NOT_RUN, "interrupted")
         if self._earlier is not None and (asked := self._earlier.reruns.get(call.id)):
             return await self._rerun(call, gate, Returned(call.id, asked.detail), asked.rerun)
@@ -192,7 +194,11 @@ async def _execute(call: Call, valid: Valid, scope: Scope, wider: list[Struct]) 
         result = await valid.tool.run(valid.arguments, scope)
     except Denied as denied:
         return Returned(call.id, str(denied), "denied")
-    except (ToolError, PawError, NotDelivered) as error:
+    except (ToolError, PawError) as error:
+        return Returned(call.id, str(error), "error")
+    except AskError as error:
+        if valid.tool.has_steps:  # its session has gone, and the next one goes on with the batch
+            raise
         return Returned(call.id, str(error), "error")
     except OSError as error:
         paths = ", ".join(scope.grant.paths)

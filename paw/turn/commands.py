@@ -1,5 +1,6 @@
 """The built-in slash commands."""
 
+import difflib
 import re
 from typing import Literal
 
@@ -50,6 +51,11 @@ def status(turn: Turn, _: str) -> Answer:
         ]
     except Invalid as error:
         problems.append(str(error))
+    for name in sorted(turn.settings.agent.tools.keys() - standing.tools):
+        hint = "".join(
+            f" Did you mean {x}?" for x in difflib.get_close_matches(name, standing.tools, 1)
+        )
+        problems.append(f"agent.yaml names {name} under tools, but there is no such tool.{hint}")
     lines.append(f"Turn: {'running' if standing.running else 'none'}, {standing.waiting} waiting")
     lines += [f"Waiting for approval ({a.id[:8]}): {a.target}" for a in standing.pending]
     return Answer("\n".join(f"- {line}" for line in lines + [f"Problem: {p}" for p in problems]))
@@ -103,8 +109,8 @@ def deny(turn: Turn, argument: str) -> Answer:
 
 def _addressed(argument: str) -> tuple[str, str]:
     """The id at the start of a command's argument, if there is one, and the rest."""
-    first, _, rest = argument.partition(" ")
-    return (first.lower(), rest.strip()) if APPROVAL_ID.fullmatch(first) else ("", argument)
+    first, *rest = argument.split(maxsplit=1) or [""]
+    return (first.lower(), "".join(rest)) if APPROVAL_ID.fullmatch(first) else ("", argument)
 
 
 def help_(turn: Turn, _: str) -> Answer:

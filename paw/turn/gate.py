@@ -23,6 +23,7 @@ from paw.turn.services import Services, Session
 EXPIRY_S = 86_400
 DETAIL_CHARS_MAX = 200_000
 QUESTIONS_PER_CALL_MAX = 8
+CURABLE = frozenset({"error", "no-sandbox", "private-address"})  # their reasons say what to do
 
 REFUSALS = {
     "denied": "The user denied this call.",
@@ -118,9 +119,12 @@ class Gate:
     async def _judge(self, effects: Sequence[Effect]) -> Verdict:
         about = self._call.name, tuple(effects), self._turn.chat.id, self._turn.message.terms
         try:
-            return await self._services.governor.ask(Judge, *about, within=90)
+            verdict: Verdict = await self._services.governor.ask(Judge, *about, within=90)
         except AskError:
             return UNCHECKED
+        if verdict.mask is not None and verdict.mask is not self._turn.settings.mask:
+            self._turn.settings = replace(self._turn.settings, mask=verdict.mask)
+        return verdict
 
     def _question(self, verdict: Verdict, detail: str) -> Asked:
         if len(detail) > DETAIL_CHARS_MAX:
@@ -147,7 +151,7 @@ class Gate:
             at=time.time(),
             chat=self._turn.chat.id,
             sender=self._turn.sender,
-            tool=self._call.name,
+            tool=mask(self._call.name),
             call=self._call.id,
             kind="verdict",
             decision=verdict.decision,
@@ -162,13 +166,22 @@ def _storable(text: str) -> str:
 
 
 def _denial(verdict: Verdict) -> str:
-    source, _, name = verdict.rule.partition(":")
-    where = {"policy": f"rule {name} in policy.yaml", "builtin": f"built-in rule {name}"}
-    return _storable(f"Denied by {where.get(source, verdict.rule)}. {verdict.reason}")
+    return _storable(f"Denied by {_explained(verdict)}")
 
 
 def _refusal(decided: Decided, verdict: Verdict) -> str:
     if decided.answer == "denied":
         why = f" Their reason: {decided.reason}" if decided.reason else ""
         return f"{REFUSALS['denied']}{why} Do not try it another way."
-    return f"{REFUSALS[decided.answer]} It asked because: {_storable(verdict.reason)}"
+    return _storable(f"{REFUSALS[decided.answer]} It was held by {_explained(verdict)}")
+
+
+def _explained(verdict: Verdict) -> str:
+    """The rule, its reason, and the setting that changes it."""
+    source, _, name = verdict.rule.partition(":")
+    where = {"policy": f"rule {name} in policy.yaml", "builtin": f"built-in rule {name}"}
+    said = f"{where.get(source, f'rule {verdict.rule}')}. {verdict.reason}"
+    if verdict.lessons:
+        rules = "; ".join(map(str, verdict.lessons))
+        return f"{said} The owner can add to policy.yaml: `{rules}`."
+    return f"{said} No setting lifts this." if source == "builtin" and name not in CURABLE else said

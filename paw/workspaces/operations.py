@@ -73,13 +73,15 @@ class Operations:
         return [approval for approval in found if session_id in (None, "", approval.session_id)]
 
     async def decide(self, decision: Decision, session_id: str | None = None) -> Asked:
+        decision = replace(decision, id=decision.id.lower())
         for approval, session in await self._pending():
             if approval.request_id.startswith(decision.id):
                 if session_id not in (None, "", approval.session_id):
                     raise Forbidden("That approval belongs to another session.")
-                return await session.ask(Decide, decision, "api", within=2 * DEADLINE_S)
+                with suppress(NotFound):  # another answer has come first
+                    return await session.ask(Decide, decision, "api", within=2 * DEADLINE_S)
         for workspace in self._workspaces.children():
-            if await workspace.journal.run(audit.has_approval, decision.id):
+            if await _has_settled(workspace, decision.id):
                 raise Conflict("That approval has been settled already.")
         raise NotFound("There is no such approval.")
 
@@ -144,6 +146,12 @@ class Operations:
         if (child := self._root().find(path)) is None:
             raise NotFound(f"No actor is running at {path[:300]!r}.")
         child.restart()
+
+
+async def _has_settled(workspace: Workspace, approval: str) -> bool:
+    with suppress(PawError, NotDelivered):
+        return await workspace.journal.run(audit.has_approval, approval)
+    return False
 
 
 async def on_disk(work: Callable[[], T]) -> T:
