@@ -23,7 +23,6 @@ LINE_CHARS_MAX = 100_000
 LIVE_CHARS_MAX = 500_000
 LIVE_EVERY_S = 0.1
 CONNECTIONS_MAX = 128
-REFUSALS_SHOWN, REFUSALS_MAX = 5, 1000
 AT_ONCE_MAX = 32
 
 Pause = Callable[[], AbstractContextManager[object]]  # stops the command's clock meanwhile
@@ -86,8 +85,7 @@ class Run:
         self._line = ""  # unfinished; a secret can be masked only when all of it is there
         self._head = self._tail = self._unshown = self._why = ""
         self._bytes = self._chars = self._connections = self._questions = 0
-        self._refusals: dict[tuple[str, int], str] = {}
-        self._judging: dict[tuple[str, int], trio.Event] = {}
+        self._refusals: dict[str, None] = {}
         self._left_s, self._last_tick = order.timeout_s, trio.current_time()
 
     async def finish(self) -> Finished:
@@ -103,11 +101,7 @@ class Run:
         missing = self._chars - len(self._head) - len(self._tail)
         gap = f"\n<<<TRUNCATED>>> {missing:,} characters are left out here.\n" if missing else ""
         why = self._why or ended.why
-        refusals = tuple(
-            f"Blocked a connection to {host}:{port}. {reason}"
-            for (host, port), reason in itertools.islice(self._refusals.items(), REFUSALS_SHOWN)
-        )
-        return Finished(ended.status, self._head + gap + self._tail, why, refusals)
+        return Finished(ended.status, self._head + gap + self._tail, why, tuple(self._refusals))
 
     async def _take(self, block: bytes) -> None:
         self._bytes += len(block)
@@ -158,20 +152,12 @@ class Run:
             self._nursery.start_soon(serve)
 
     async def _reach(self, host: str, port: int) -> Sequence[str]:
-        """One question for a host, though programs connect in parallel, and again if refused."""
-        while (key := (host, port)) in self._judging:
-            await self._judging[key].wait()
-        if key in self._refusals:
-            raise Forbidden(self._refusals[key])
-        self._judging[key] = trio.Event()
         try:
             return await self._order.reach(host, port, self._pause)
         except Forbidden as refusal:
-            if len(self._refusals) < REFUSALS_MAX:
-                self._refusals[key] = str(refusal)
+            if len(self._refusals) < 5:
+                self._refusals[f"Blocked a connection to {host}:{port}. {refusal}"] = None
             raise
-        finally:
-            self._judging.pop(key).set()
 
     @contextmanager
     def _pause(self) -> Iterator[None]:
