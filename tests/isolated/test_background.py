@@ -32,7 +32,8 @@ def test_the_turn_ends_first_and_the_result_comes_once(box):
     assert "running in the background" in box.run(command, chat=chat, background=True).output
     assert settled(box, chat) == []
     (box.files / "go").touch()
-    until(lambda: "Exit code 3" in texts_of(box.paw.history(chat)["messages"])[-1])
+    answer = "echo: [paw] A background command"  # the model's, in a turn that nobody began
+    until(lambda: texts_of(box.paw.history(chat)["messages"])[-1].startswith(answer), 20)
     restart(box)
     (report,) = settled(box, chat)
     assert report.endswith("\n41\n42\n[paw] Exit code 3.")
