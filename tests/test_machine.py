@@ -144,6 +144,8 @@ class Daemon(RuleBasedStateMachine):
 
     @rule(text=st.sampled_from(EDITS))
     def edit_the_policy(self, text):
+        if text.endswith("["):  # nothing starts on a broken file, so let restarts finish first
+            self.wait(60)
         policy = self.inside.home.agent("default").policy
         self.world.do(lambda: self.inside.paw.settings(None))
         policy.write_text(text)
@@ -187,6 +189,8 @@ class Daemon(RuleBasedStateMachine):
 
     @rule(text=st.sampled_from(["name: A", "model: openai:b", "max_iterations: 2", "name: ["]))
     def reload(self, text):
+        if text.endswith("["):  # nothing starts on a broken file, so let restarts finish first
+            self.wait(60)
         self.world.do(lambda: self.inside.paw.settings(None))
         self.inside.configure(text)
         self.world.do(lambda: self.inside.paw.settings(None))
