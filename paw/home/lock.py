@@ -4,7 +4,6 @@ import fcntl
 import json
 import os
 import secrets
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, NamedTuple
@@ -26,26 +25,24 @@ def hold(home: Home) -> Iterator[Callable[[str], None]]:
     The kernel drops the lock when the process dies, so none is ever stale.
     """
     with open(os.open(home.lock, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
-        deadline = time.monotonic() + 0.2  # a client that is only looking holds it for a moment
-        while not _try_lock(file, fcntl.LOCK_EX):
-            if time.monotonic() > deadline:
-                other = find(home)
-                who = f" (process {other.pid})" if other else ""
-                raise Conflict(f"Another paw daemon{who} is using {home.root}.")
-            time.sleep(0.01)
 
         def announce(url: str) -> None:
             """In place, so that no client finds the file empty, and a full disk is no obstacle."""
             os.pwrite(file.fileno(), json.dumps(Running(os.getpid(), url)).encode().ljust(256), 0)
 
-        announce("")
+        with exclusive(home.root):  # or a client could take a dead daemon's URL for this one's
+            if held := _try_lock(file, fcntl.LOCK_EX):
+                announce("")
+        if not held:
+            who = f" (process {other.pid})" if (other := find(home)) else ""
+            raise Conflict(f"Another paw daemon{who} is using {home.root}.")
         yield announce
 
 
 def find(home: Home) -> Running | None:
     """The daemon that holds this home, if any."""
     try:
-        with open(home.lock) as file:
+        with exclusive(home.root), open(home.lock) as file:
             return None if _try_lock(file, fcntl.LOCK_SH) else Running(*json.load(file))
     except (FileNotFoundError, ValueError):
         return None
