@@ -9,6 +9,7 @@ bench/results. The exit status is 1 if a product did not start; a missed target 
 
 import argparse
 import asyncio
+import importlib
 import json
 import math
 import os
@@ -30,7 +31,10 @@ from bench.runner import Record, Settings, run
 from bench.targets import TARGETS
 
 RESULTS = Path(__file__).parent / "results"
-KERNEL_HELP = "Ref.send and Ref.ask against a bare trio memory channel."
+IN_PROCESS = {  # modules of this package that import paw, and start no daemon
+    "kernel": "Ref.send and Ref.ask against a bare trio memory channel.",
+    "verdict": "One verdict of the policy engine, with 1,000 rules.",
+}
 
 
 def results_folder() -> Path:
@@ -62,14 +66,12 @@ def measures_for(product: str, args: argparse.Namespace) -> dict[str, Step]:
     }
 
 
-def run_kernel(limits: str, path: Path) -> Json:
+def run_in_process(name: str, limits: str, path: Path) -> Json:
     record = Record("paw", limits, path)
     try:
-        from bench import kernel  # the one module that needs more than the standard library
-
-        record.add("kernel", kernel.measure())
+        record.add(name, importlib.import_module(f"bench.{name}").measure())
     except Exception as error:  # the other results are still wanted
-        record.fail("kernel", error)
+        record.fail(name, error)
     return record.data
 
 
@@ -82,8 +84,9 @@ def compare_command(args: argparse.Namespace) -> bool:
             if steps := measures_for(name, args):
                 path = folder / f"{repeat}-{name}.json"
                 results.append(asyncio.run(run(name, steps, settings, path)))
-        if "kernel" in (args.only or ["kernel"]) and "paw" in products:
-            results.append(run_kernel(args.limits, folder / f"{repeat}-kernel.json"))
+        for name in IN_PROCESS:
+            if name in (args.only or IN_PROCESS) and "paw" in products:
+                results.append(run_in_process(name, args.limits, folder / f"{repeat}-{name}.json"))
     if not results:
         raise SystemExit("None of these measures applies to these products.")
     print(report(results, [t for t in TARGETS if not args.only or t.measure in args.only]))
@@ -92,7 +95,7 @@ def compare_command(args: argparse.Namespace) -> bool:
 
 
 def kernel_command(_: argparse.Namespace) -> bool:
-    result = run_kernel("raised", results_folder() / "1-kernel.json")
+    result = run_in_process("kernel", "raised", results_folder() / "1-kernel.json")
     print(report([result], [target for target in TARGETS if target.measure == "kernel"]))
     return not result["failed"]
 
@@ -189,10 +192,11 @@ def add_rig_options(parser: argparse.ArgumentParser) -> None:
 
 def build_parser() -> argparse.ArgumentParser:
     raw = argparse.RawDescriptionHelpFormatter
+    in_process = "".join(f"  {name:13}{text}\n" for name, text in IN_PROCESS.items())
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
-        epilog=f"measures:\n{listing(MEASURES)}\n  {'kernel':13}{KERNEL_HELP}\n\n"
+        epilog=f"measures:\n{listing(MEASURES)}\n{in_process}\n"
         "To run a measure on a product not listed with it, give both --only and --products.",
         formatter_class=raw,
     )
@@ -201,7 +205,7 @@ def build_parser() -> argparse.ArgumentParser:
     which(
         "--only",
         nargs="+",
-        choices=[*MEASURES, "kernel"],
+        choices=[*MEASURES, *IN_PROCESS],
         metavar="MEASURE",
         help="these measures, in this order",
     )
