@@ -15,7 +15,9 @@ from paw.home.layout import Home
 from paw.home.secrets import Secrets
 
 CHARS_MIN = 8  # masking anything shorter would garble ordinary text
+GUESSED_CHARS_MIN = 16  # for variables that paw does not use, such as DB_PASSWORD=postgres
 
+_PLAIN = re.compile(r"\d+|[a-z_]{,20}")
 _LOOKS_SECRET = re.compile(r".*(API_KEY|_TOKEN|_SECRET|PASSWORD|SECRET_ACCESS_KEY)")
 
 
@@ -29,16 +31,35 @@ class Mask:
             if len(form) >= CHARS_MIN
         }
         self._text = sorted(forms.items(), key=lambda pair: -len(pair[0]))
-        self._json = [  # a bare number in JSON must stay one
+        self._json = [  # a number or a plain word could be the protocol's own
             (json.dumps(form, ensure_ascii=False)[1:-1].encode(errors="replace"), label.encode())
             for form, label in self._text
-            if not form.isdigit()
+            if not _PLAIN.fullmatch(form)
         ]
 
     def __call__(self, text: str) -> str:
         for form, label in self._text:
             text = text.replace(form, label)
         return text
+
+    def split(self, text: str) -> tuple[str, str]:
+        """For text that will go on: what can be shown, masked, and the end that must wait."""
+        cut = len(text)
+        for form, _ in self._text:
+            at = text.find(form[0], max(0, len(text) - len(form) + 1))
+            while at >= 0 and not form.startswith(text[at:]):
+                at = text.find(form[0], at + 1)
+            cut = cut if at < 0 else min(cut, at)
+        while across := [  # the end of a whole one can look like the start of another
+            at
+            for form, _ in self._text
+            if 0 <= (at := text.find(form, max(0, cut - len(form) + 1))) < cut
+        ]:
+            cut = min(across)
+        return self(text[:cut]), text[cut:]
+
+    def label_in(self, text: str) -> str | None:
+        return next((label for _, label in self._text if label in text), None)
 
     def json(self, data: bytes) -> bytes:
         for form, label in self._json:
@@ -71,11 +92,11 @@ class KnownSecrets:
         return self._mask
 
     def _values(self, config: bytes, token: bytes) -> dict[str, str]:
-        named = REFERENCE.findall(config.decode(errors="replace"))
+        named = ["PAW_TOKEN", "OPENAI_API_KEY", *REFERENCE.findall(config.decode(errors="replace"))]
         values = {
             f"${name}": value.strip()
             for name, value in self._environment.items()
-            if name in named or _LOOKS_SECRET.fullmatch(name)
+            if name in named or (len(value) >= GUESSED_CHARS_MIN and _LOOKS_SECRET.fullmatch(name))
         }
         values["token"] = token.decode("latin-1").strip()
         store = Secrets(self._home)

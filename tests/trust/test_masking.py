@@ -40,8 +40,8 @@ def test_short_values_and_numbers_in_json_are_left_alone():
 
 async def test_tool_output_and_audit_are_masked(inside, asking):
     Secrets(inside.home).set("KEY", "dummy-stored")
-    inside.environment["SOME_API_KEY"] = "dummy-exported"
-    (inside.files / "a").write_text("dummy-stored dummy-exported")
+    inside.environment["SOME_API_KEY"] = "dummy-exported-value"
+    (inside.files / "a").write_text("dummy-stored dummy-exported-value")
     calls = [("read_file", {"file_path": "a"}), change("dummy-stored"), ("dummy-stored", {})]
     async with inside.running():
         told = await inside.ask(script({"calls": calls}))
