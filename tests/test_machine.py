@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections import Counter, defaultdict
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -113,9 +114,17 @@ class Daemon(RuleBasedStateMachine):
 
     def submit(self, session, text, sender="owner"):
         key = f"m{next(self.numbers)}"
-        follower = self.world.do(lambda: self.inside.send(text, session, key=key, sender=sender))
+        self.deliver(session, key, sender, text)
         self.accepted[session].append((key, sender, text))
-        return follower
+
+    def deliver(self, session, key, sender, text):
+        """As a client does: if a restart leaves the outcome open, again under the same key."""
+        send = partial(self.inside.send, text, session, key=key, sender=sender)
+        try:
+            self.world.do(send)
+        except AskError:
+            self.wait(60)
+            self.world.do(send)
 
     @rule(session=SESSIONS, steps=STEPS, sender=st.sampled_from(["owner", "owner", "guest"]))
     def say(self, session, steps, sender):
@@ -161,8 +170,7 @@ class Daemon(RuleBasedStateMachine):
     @rule(data=st.data())
     def say_again(self, data):
         every = [(s, *message) for s, messages in self.accepted.items() for message in messages]
-        session, key, sender, text = data.draw(st.sampled_from(every))
-        self.world.do(lambda: self.inside.send(text, session, key=key, sender=sender))
+        self.deliver(*data.draw(st.sampled_from(every)))
 
     @rule(session=SESSIONS)
     def read_a_little(self, session):

@@ -59,6 +59,7 @@ class ChatRequest(Struct):
 
 class Which(Struct):
     chat_id: Annotated[str, Meta(description="A chat's id, or its session id.")]
+    user_id: str | None = None
 
 
 class Uploaded(Struct):
@@ -99,7 +100,7 @@ async def chat(call: Call, body: ChatRequest) -> Response:
 @routes.add("POST", "/api/console/chat/stop")
 async def stop(call: Call, query: Which) -> dict[str, bool]:
     """Stop the running turn. When this returns, the stop is in the history."""
-    return {"stopped": await (await call.chats()).stop(query.chat_id)}
+    return {"stopped": await (await call.chats()).stop(query.chat_id, query.user_id)}
 
 
 @routes.add("POST", "/api/console/upload", upload=True)

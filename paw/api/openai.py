@@ -190,9 +190,9 @@ class Answer:
                 return _event(_failure("The answer broke off after it had begun.", "INTERRUPTED"))
             case frames.Missed():
                 return _event(_failure("The client read too slowly.", "INTERRUPTED"))
-            case frames.Interrupted() | frames.Response(status="failed"):
+            case frames.Interrupted() | frames.Response(status="failed" | "cancelled"):
                 return _event(_error(frame))
-            case frames.Response(status="completed" | "cancelled"):
+            case frames.Response(status="completed"):
                 usage = {"object": "chat.completion.chunk", "choices": [], "usage": _usage(frame)}
                 return self._chunk({}, _finish(frame)) + _event(self._head | usage) * with_usage
         return None
@@ -236,6 +236,8 @@ def _usage(response: frames.Response) -> dict[str, int]:
 
 def _error(last: frames.Response | frames.Interrupted | None) -> dict[str, Any] | None:
     if isinstance(last, frames.Response):
+        if last.status == "cancelled":
+            return _failure("The turn was stopped before its answer was whole.", "STOPPED")
         return _failure(last.error.message, last.error.code) if last.error else None
     return _failure(last.error if last else "The turn is gone.", "INTERRUPTED")
 

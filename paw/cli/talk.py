@@ -83,7 +83,7 @@ class Conversation:
                     self._question(frame)
         except KeyboardInterrupt:
             client = connect(self._agent, start=False)
-            client.call("POST", "/console/chat/stop", chat_id=self.session)
+            client.call("POST", "/console/chat/stop", chat_id=self.session, user_id="default")
             last = {"status": "cancelled", "output": [], "metadata": {"note": "Stopped."}}
         finally:
             if display is not None:

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from paw.journal.records import (
     Answered,
@@ -25,13 +26,19 @@ from paw.journal.records import (
     text_of,
 )
 from paw.models import chat_completions
-from paw.models.exchange import REJECTED
+from paw.models.choice import Model
+from paw.models.exchange import REJECTED, TOO_LONG
 
 IMAGE_TOKENS = 1500
+CUT_CHARS = 1000
 BYTES_PER_TOKEN = 3  # on the safe side for prose, and about right for code and CJK text
 FULL, EMPTIED = 0.8, 0.4  # shares of the window: rare large cuts keep the prompt cache useful
 
 Content = tuple[Part, ...] | Replied | Returned  # the user's, the assistant's or a tool's
+
+
+class Stamp(Text, frozen=True):
+    """When a message was sent. Models too small to call tools only parrot it, and go without."""
 
 
 class Entry(Struct, frozen=True):
@@ -46,6 +53,7 @@ class Window(Struct, frozen=True):
     since: int
     messages: tuple[bytes, ...]
     epoch: Epoch | None  # the one that the last request belonged to
+    overflows: bool  # the current turn alone is too much
 
 
 class Transcript:
@@ -71,7 +79,7 @@ class Transcript:
             case Said(command=False):
                 for earlier in event.before:
                     self._add(turn, _recalled(earlier))
-                self._add(turn, (Text(f"[Sent {event.local_time}]"), *event.parts))
+                self._add(turn, (Stamp(f"[Sent {event.local_time}]"), *event.parts))
             case Notice(text):
                 self._add_note(turn, text)
             case Replied(status="whole" | "cut"):
@@ -82,19 +90,19 @@ class Transcript:
                 if not any(isinstance(e.content, Replied) for e in self._of_turn(turn)):
                     self._drop_turn(turn)
             case Closed(status="cancelled" | "failed") if self._of_turn(turn):
-                if event.code == REJECTED:
-                    self._drop_images(turn)
+                if event.code in (REJECTED, TOO_LONG):
+                    self._lighten(turn, CUT_CHARS if event.code == TOO_LONG else None)
                 self._add(turn, _note(f"That turn did not finish. {event.message}"))
             case Epoch(since):
                 self.epoch = event
                 self._keep(self._index(since), len(self.entries))
 
-    def window(self, model: str, size: int, turn: int) -> Window:
-        """Leaves out the oldest turns if the chat has outgrown `size` tokens, but never `turn`."""
-        if model != self._encoded_for:
-            self._encoded, self._encoded_for = [], model
+    def window(self, model: Model, turn: int) -> Window:
+        """Leaves out the oldest turns if the chat has outgrown the window, but never `turn`."""
+        if model.name != self._encoded_for:
+            self._encoded, self._encoded_for = [], model.name
         self._encoded += [_encode(e.content, model) for e in self.entries[len(self._encoded) :]]
-        since, start = self.epoch.since if self.epoch else 0, 0
+        since, start, size = self.epoch.since if self.epoch else 0, 0, model.window
         if (tokens := self.tokens) > FULL * size:
             for index, entry in enumerate(self.entries):
                 if entry.turn != since:
@@ -102,7 +110,7 @@ class Transcript:
                     if tokens <= EMPTIED * size or since >= turn:
                         break
                 tokens -= entry.tokens
-        return Window(since, tuple(self._encoded[start:]), self.epoch)
+        return Window(since, tuple(self._encoded[start:]), self.epoch, tokens > FULL * size)
 
     def _add(self, turn: int, content: Content) -> None:
         self.entries.append(entry := Entry(turn, content, _estimate(content)))
@@ -146,14 +154,25 @@ class Transcript:
     def _drop_turn(self, turn: int) -> None:
         self._keep(0, self._index(turn))
 
-    def _drop_images(self, turn: int) -> None:
-        """A model that refused an image would otherwise refuse every later turn too."""
+    def _lighten(self, turn: int, chars: int | None) -> None:
+        """A model that refused an image, or so much text, would refuse every later turn too."""
+
+        def cut(text: str) -> str:
+            return (
+                text if chars is None or len(text) <= chars else f"{text[:chars]}\n<<<TRUNCATED>>>"
+            )
+
         entries = self._of_turn(turn)
         self._drop_turn(turn)
         for entry in entries:
             content = entry.content
             if isinstance(content, tuple):
-                content = tuple(Text("[image]") if isinstance(p, Image) else p for p in content)
+                parts = (Text("[image]") if isinstance(p, Image) else p for p in content)
+                content = tuple(
+                    replace(p, text=cut(p.text)) if isinstance(p, Text) else p for p in parts
+                )
+            elif isinstance(content, Returned):
+                content = replace(content, output=cut(content.output))
             self._add(turn, content)
 
     def _keep(self, start: int, end: int) -> None:
@@ -188,9 +207,10 @@ def _estimate(content: Content) -> int:
     return 4 + size // BYTES_PER_TOKEN + images * IMAGE_TOKENS
 
 
-def _encode(content: Content, model: str) -> bytes:
+def _encode(content: Content, model: Model) -> bytes:
     if isinstance(content, Replied):
-        return chat_completions.assistant_message(content, model)
+        return chat_completions.assistant_message(content, model.name)
     if isinstance(content, Returned):
         return chat_completions.tool_message(content)
-    return chat_completions.user_message(content)
+    parts = (part for part in content if model.calls_tools or not isinstance(part, Stamp))
+    return chat_completions.user_message(tuple(parts))

@@ -40,6 +40,7 @@ MIGRATIONS = (
         tool TEXT NOT NULL, call TEXT NOT NULL, kind TEXT NOT NULL, decision TEXT NOT NULL,
         target TEXT NOT NULL, rule TEXT NOT NULL, reason TEXT NOT NULL
     );
+    CREATE INDEX audit_by_chat ON audit (chat);
     """,
 )
 

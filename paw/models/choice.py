@@ -18,8 +18,9 @@ class Provider(Struct, frozen=True):
     base_url: str = ""
     api_key: str = ""
     timeout_s: float = 300
-    weights: str = ""  # for a local model: the file to serve, and with what window
+    weights: str = ""  # for a local model: the file to serve, and within what limits
     window: int = 0
+    answer_tokens: int = 0
 
     def __repr__(self) -> str:
         return self.name
@@ -66,7 +67,13 @@ def choose(settings: Settings, name: str | None = None) -> Model:
         weights, window = local.path(settings.home), window or local.window
         if not weights.is_file():
             raise Invalid(f"{model} is not downloaded. Run `paw setup --model {name}`.")
-        served = Provider(provider, timeout_s=1800, weights=str(weights), window=window)
+        served = Provider(
+            provider,
+            timeout_s=1800,
+            weights=str(weights),
+            window=window,
+            answer_tokens=local.answer_tokens or window // 2,
+        )
         return Model(served, model, window, local.calls_tools)
     known = ", ".join(provider_names(settings))
     raise Invalid(f"There is no provider {provider!r}. Known providers: {known}.")

@@ -10,6 +10,7 @@ from paw.journal.records import Replied
 ToolSchema = Mapping[str, Any]  # {"type": "function", "function": {name, description, parameters}}
 
 REJECTED = "MODEL_REJECTED_REQUEST"
+TOO_LONG = "CONTEXT_OVERFLOW"  # rejected, and the turn alone did not fit the window
 
 
 class Request(Struct, frozen=True):

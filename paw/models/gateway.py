@@ -38,7 +38,7 @@ async def gateway(
 ) -> None:
     async with AsyncExitStack() as stack:
         if provider.weights:
-            locate = await stack.enter_async_context(served(provider.weights, provider.window))
+            locate = await stack.enter_async_context(served(provider))
         else:
             locate = partial(_known, Endpoint(provider.base_url, provider.api_key))
         client = None
@@ -53,6 +53,8 @@ async def gateway(
                 endpoint = await locate()
             except ModelFailure as failure:
                 return failure
+            if client.is_closed:  # children outlast the loop below by a moment
+                return ModelFailure("paw was restarting its connections")
             return await _stream(client, endpoint, request, sink)
 
         async for message in me:

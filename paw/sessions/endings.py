@@ -42,7 +42,7 @@ def resuming(turn: OpenTurn) -> list[Event]:
     """A call that may have changed something is never run again. The others are."""
     if turn.pending and not turn.running:
         return []  # it was only parked, and may stay so through any number of restarts
-    if turn.resumes >= RESUMES_MAX:
+    if turn.resumes >= RESUMES_MAX or (turn.running and turn.unknowns >= RESUMES_MAX):
         return closing(turn, GAVE_UP, live=False)
     unknown = [Returned(call, UNKNOWN, "interrupted") for call in turn.running]
     results = [r if r.call in turn.unanswered else Stepped(r) for r in unknown]

@@ -1,7 +1,7 @@
 """What a session can be asked, from outside and by its own turn."""
 
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -72,6 +72,7 @@ class Edit(Struct, frozen=True):
 
 class Delete(Struct, frozen=True):
     reply: Reply[None]
+    chat_id: str
 
 
 class Decide(Struct, frozen=True):
@@ -146,11 +147,18 @@ class Link:
 
     def __init__(self, session: Ref[SessionMail]) -> None:
         self._session = session
+        self._deferred: list[Event] = []
 
-    async def write(self, events: Sequence[Event]) -> None:
-        await self._session.ask(Write, self, tuple(events), within=WRITE_S)
+    def defer(self, events: Iterable[Event]) -> None:
+        self._deferred += events
+
+    async def write(self, events: Sequence[Event] = ()) -> None:
+        every, self._deferred = (*self._deferred, *events), []
+        if every:
+            await self._session.ask(Write, self, every, within=WRITE_S)
 
     async def window(self, model: Model) -> Window:
+        await self.write()
         return await self._session.ask(GetWindow, self, model, within=WRITE_S)
 
     async def stream(self, piece: Piece) -> None:
@@ -163,6 +171,7 @@ class Link:
         await self._session.send(Noted(self, entry), within=WRITE_S)
 
     async def approval(self, question: Asked) -> Decided:
+        await self.write()
         return await self._session.ask(Approve, self, question, within=math.inf)  # it expires
 
     async def knows(self, url: str) -> bool:

@@ -30,7 +30,9 @@ class OpenTurn:
         self.opening, self.said = opening, opening.event
         self.records = [opening]
         self.narrator = Narrator(chat, opening)
-        self.steps = self.resumes = 0
+        self.steps = 0
+        self.resumes = 0  # since the last whole step
+        self.unknowns = 0  # restarts in the middle of a call, which may have caused them
         self.after_results = False  # the one point at which another message may join
         self.blocked = False  # a call needed an approval that nobody could give
         self.draft: list[Piece] = []  # streamed, and in no record yet
@@ -55,11 +57,14 @@ class OpenTurn:
     def apply(self, record: Record) -> None:
         self.records.append(record)
         self.narrator.apply(record)
+        result = record.event.returned if isinstance(record.event, Stepped) else record.event
+        if isinstance(result, Returned) and result.state == "interrupted":
+            self.unknowns += result.call in self.running
         match event := record.event:
             case Replied():
                 self.draft, self.draft_saved = [], 0
                 if event.status == "whole":
-                    self.steps += 1
+                    self.steps, self.resumes = self.steps + 1, 0
                     self.unanswered = {call.id: call for call in event.calls}
                     self.after_results = bool(event.calls)
                     self.stepped, self.reruns, self.asked, self.decided = {}, {}, {}, {}

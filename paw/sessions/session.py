@@ -61,7 +61,7 @@ from paw.turn.services import Services
 
 WAITING_MAX = 1000
 DRAFT_SAVE_S = 1
-STORAGE_RETRY_S = 15
+RETRY_S = 15
 
 
 class Running(Struct):
@@ -116,7 +116,8 @@ class Session:
                     stopped.send(await self._stop())
                 case Edit(edited, chat_id, fields):
                     edited.send(await self._edit(chat_id, dict(fields)))
-                case Delete(deleted):
+                case Delete(deleted, chat_id):
+                    self._expect(chat_id)
                     await self._delete()
                     deleted.send(None)
                 case Decide(decided, decision, sender):
@@ -146,6 +147,7 @@ class Session:
                     await self._close(self._ending, live=False)
                     continue
                 if not (settings := await self._settings()).agent.enabled:
+                    self._retry_later()  # nothing tells of an edit to its file
                     break
                 if log.turn is None:
                     await log.open(log.waiting[0])
@@ -219,6 +221,9 @@ class Session:
         return None if said is None else Accepted(self.log.chat.id, key, None)
 
     async def _stop(self) -> bool:
+        if self.log.turn is None and self.log.waiting:  # held back, and about to start
+            await self._cancel()
+            await self.log.open(self.log.waiting[0])
         if was_open := self.log.turn is not None:
             live, self._ending = await self._cancel(), endings.STOPPED
         had_background = await self._background.stop(self.log)
@@ -229,10 +234,14 @@ class Session:
     async def _edit(self, chat_id: str | None, fields: dict[str, Any]) -> Chat:
         if chat_id is None and self.log.stored:
             raise Conflict(f"There is a chat {self.log.chat.key} already.")
-        if chat_id not in (None, self.log.chat.id):
-            raise NotFound("This chat has been deleted.")
+        self._expect(chat_id or self.log.chat.id)
         await self.log.edit(fields)
         return self.log.chat
+
+    def _expect(self, chat_id: str) -> None:
+        """A newer chat may have the same key."""
+        if chat_id != self.log.chat.id:
+            raise NotFound("This chat has been deleted.")
 
     async def _delete(self) -> None:
         """Deleting is how one makes room, so a full disk does not stand in its way."""
@@ -270,7 +279,7 @@ class Session:
         if said.command:
             registry, seen = self._services.registry, log.transcript
             standing = Standing(
-                running=bool(log.turn or self._background),
+                running=bool(log.turn or log.waiting or self._background),
                 waiting=len(log.waiting),
                 tokens=seen.tokens,
                 entries=tuple(seen.entries),
@@ -323,7 +332,7 @@ class Session:
         if turn.after_results and (joining := self._joining(turn)):
             await self.log.write([], joining)
             self._watchers.answer(self.log, turn)
-        return self.log.transcript.window(model.name, model.window, turn.opening.turn)
+        return self.log.transcript.window(model, turn.opening.turn)
 
     def _joining(self, turn: OpenTurn) -> list[Waiting]:
         """The same sender's waiting messages, up to one that needs a turn of its own."""
@@ -369,7 +378,10 @@ class Session:
         await self._cancel()
         self._stalled = error
         self.log.drop_watchers()
-        self._retry = self._retry or self._me.spawn(trio.sleep, STORAGE_RETRY_S, name="retry")
+        self._retry_later()
+
+    def _retry_later(self) -> None:
+        self._retry = self._retry or self._me.spawn(trio.sleep, RETRY_S, name="retry")
 
     async def _find(self, message_id: str) -> Record | None:
         return await self._services.journal.run(chats.message, self.log.chat.id, message_id)

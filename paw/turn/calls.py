@@ -53,6 +53,11 @@ class Calls:
             results[call.id] = await self._result(call, checked)
             await self._session.write([results[call.id]])
 
+        async def together(jobs: list[Callable[[], Awaitable[None]]]) -> None:
+            if jobs:
+                await self._session.write()  # a call is on record before it runs
+                await _together(jobs)
+
         readers: list[Callable[[], Awaitable[None]]] = []
         for call in calls:
             checked = self._check(call)
@@ -61,10 +66,10 @@ class Calls:
             ):
                 readers.append(partial(settle, call, checked))
             else:
-                await _together(readers)
+                await together(readers)
                 await settle(call, checked)
                 readers = []
-        await _together(readers)
+        await together(readers)
         return [results[call.id] for call in calls]
 
     async def step(self, parent: Call, index: int, tool: str, arguments: str) -> Returned:
@@ -83,9 +88,14 @@ class Calls:
             return ToolError(f"There is no tool {call.name}. Tools: {', '.join(self._tools)}.")
         try:
             arguments = tool.parse(call.arguments)
-            return Valid(tool, arguments, tuple(tool.effects(arguments)))
+            effects = tuple(tool.effects(arguments))
         except ToolError as error:
             return error
+        label = self._turn.settings.mask.label_in(call.arguments)
+        if label and not (changes_nothing(effects) or tool.has_steps):
+            why = "only stands for a value that you cannot see, and writing it would destroy that"
+            return ToolError(f"{label} {why}. Leave that text as it is, and edit around it.")
+        return Valid(tool, arguments, effects)
 
     async def _result(self, call: Call, checked: Valid | ToolError) -> Returned:
         gate = Gate(self._turn, call, self._services, self._session)
@@ -108,8 +118,7 @@ class Calls:
         return await self._run(call, checked, gate, grant)
 
     async def _run(self, call: Call, valid: Valid, gate: Gate, grant: Grant) -> Returned:
-        if not changes_nothing(valid.effects):
-            await self._session.write([Started(call.id)])
+        await self._session.write([] if changes_nothing(valid.effects) else [Started(call.id)])
         services, wider = self._services, list[Struct]()
         caller = ToolCaller(call, gate, self, self._session)
         scope = Scope(self._turn.settings, grant, services.scribe, services.sandboxes, caller)
@@ -165,7 +174,7 @@ class ToolCaller:
 async def _together(jobs: list[Callable[[], Awaitable[None]]]) -> None:
     if len(jobs) == 1:
         await jobs[0]()
-    elif jobs:
+    else:
         queue = iter(jobs)
 
         async def work() -> None:

@@ -30,7 +30,6 @@ class Run:
     def __init__(self, turn: Turn, progress: Progress, services: Services, session: Session):
         self._turn, self._progress = turn, progress
         self._services, self._session = services, session
-        self._unwritten: list[Event] = []
         self._skip_agent = False
 
     async def turn(self) -> None:
@@ -42,7 +41,7 @@ class Run:
             await self._notify(Phase.ON_ERROR)
             if not isinstance(error, ModelFailure | Invalid):
                 raise
-            await self._session.write([*self._unwritten, self._turn.outcome])
+            await self._session.write([self._turn.outcome])
         finally:
             if self._services.registry.hooks[Phase.FINALLY]:
                 with trio.move_on_after(FINALLY_S, shield=True):
@@ -56,7 +55,7 @@ class Run:
             await self._session.write(events_of(short.answer, self._progress.number))
         else:
             self._turn.outcome = outcome
-            await self._session.write([*self._unwritten, outcome])
+            await self._session.write([outcome])
             await self._notify(Phase.POST_RESPONSE)
 
     async def _respond(self) -> Closed:
@@ -96,7 +95,7 @@ class Run:
             middlewares=[make(turn) for make in registry.agent_middlewares],
         )
         calls = Calls(turn, tools, self._services, self._session)
-        steps = Steps(turn, model, calls, self._services, self._session, self._unwritten)
+        steps = Steps(turn, model, calls, self._services, self._session)
         return port.build(brief), steps
 
     async def _phase(self, phase: Phase) -> None:

@@ -1,6 +1,6 @@
 """What a turn works with: its workspace's actors, and the session that keeps its records."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -42,8 +42,11 @@ class Progress(Struct, frozen=True):
 
 
 class Session(Protocol):
-    async def write(self, events: Sequence[Event]) -> None:
-        """Returns once the events are on disk."""
+    def defer(self, events: Iterable[Event]) -> None:
+        """Have events go with the next commit, so that a plain turn needs only two."""
+
+    async def write(self, events: Sequence[Event] = ()) -> None:
+        """Returns once these and any deferred events are on disk."""
 
     async def window(self, model: Model) -> Window:
         """The messages for the next request, with any that arrived since the last."""

@@ -8,9 +8,9 @@ import trio
 from msgspec import structs
 
 from actors import AskError
-from paw.journal.records import Call, Closed, Epoch, Event, Notice, Replied, Returned
+from paw.journal.records import Call, Closed, Epoch, Notice, Piece, Replied, Returned
 from paw.models.choice import Model
-from paw.models.exchange import Completion, ModelFailure, Request
+from paw.models.exchange import REJECTED, TOO_LONG, Completion, ModelFailure, Request
 from paw.models.gateway import Complete
 from paw.reasoning.port import Prompt
 from paw.registry.turn import Turn
@@ -33,57 +33,61 @@ class Steps:
         calls: Calls,
         services: Services,
         session: Session,
-        unwritten: list[Event],
     ) -> None:
         self._turn, self._model, self._calls = turn, model, calls
         self._services, self._session = services, session
-        self._unwritten = unwritten  # goes with the next commit, so a plain turn needs only two
         self.outcome = Closed()
 
     async def think(self, prompt: Prompt) -> Replied:
-        self._unwritten += map(Notice, (*self._turn.notices, *prompt.hints))
+        self._session.defer(map(Notice, (*self._turn.notices, *prompt.hints)))
         self._turn.notices.clear()
-        await self._flush()
         model, window = self._model, await self._session.window(self._model)
+        request = Request(model.id, prompt.system, window.messages, prompt.tools, prompt.may_call)
+        completion = await self._complete(request, overflows=window.overflows)
         names = "".join(tool["function"]["name"] for tool in prompt.tools)
         epoch = Epoch(window.since, model.name, f"{zlib.crc32((prompt.system + names).encode()):x}")
-        if epoch != window.epoch:
-            self._unwritten.append(epoch)
-        request = Request(model.id, prompt.system, window.messages, prompt.tools, prompt.may_call)
-        completion = await self._complete(request)
-        calls = completion.replied.calls if prompt.may_call else ()
+        given, mask = completion.replied, self._turn.settings.mask
         replied = structs.replace(
-            completion.replied, calls=calls, model=model.name, window=model.window
+            given,
+            text=mask(given.text),
+            reasoning=given.reasoning and mask(given.reasoning),
+            calls=given.calls if prompt.may_call else (),
+            model=model.name,
+            window=model.window,
         )
-        self._unwritten.append(replied)
+        # Only now, so that a request which failed has cost the context nothing.
+        self._session.defer([replied] if epoch == window.epoch else [epoch, replied])
         self._turn.reply, self.outcome = replied.text, self._outcome(completion, prompt)
         return replied
 
     async def act(
         self, calls: Sequence[Call], earlier: Progress | None = None
     ) -> Sequence[Returned]:
-        await self._flush()
         return await self._calls.run(calls, earlier)
 
-    async def _flush(self) -> None:
-        if self._unwritten:
-            await self._session.write(self._unwritten)
-            self._unwritten.clear()
-
-    async def _complete(self, request: Request) -> Completion:
+    async def _complete(self, request: Request, *, overflows: bool) -> Completion:
         waits = iter(RETRY_WAITS_S)
         while isinstance(result := await self._attempt(request), ModelFailure):
             wait = max(next(waits, math.inf), result.wait_s or 0)
             if not result.retry or wait > RETRY_WAIT_MAX_S:
-                raise ModelFailure(f"{self._model.name} failed: {result}", result.code)
+                code = TOO_LONG if overflows and result.code == REJECTED else result.code
+                raise ModelFailure(f"{self._model.name} failed: {result}", code)
             await self._session.write([Replied(status="retried")])
             await trio.sleep(wait)
         return result
 
     async def _attempt(self, request: Request) -> Completion | ModelFailure:
-        gateway = self._services.gateway(self._model.provider)
+        gateway, held = self._services.gateway(self._model.provider), {True: "", False: ""}
+
+        async def stream(piece: Piece) -> None:
+            """Holds back what could be the start of a secret, which comes in several tokens."""
+            kind = piece.reasoning
+            text, held[kind] = self._turn.settings.mask.split(held[kind] + piece.text)
+            if text:
+                await self._session.stream(Piece(text, kind))
+
         try:
-            return await gateway.ask(Complete, request, self._session.stream, within=86_400)
+            return await gateway.ask(Complete, request, stream, within=86_400)
         except AskError as error:
             return ModelFailure(str(error))
 

@@ -8,7 +8,7 @@ import trio
 from msgspec import Struct
 
 from actors import Ref
-from paw.errors import Invalid
+from paw.errors import Conflict, Invalid
 from paw.home.settings import Settings
 from paw.journal import audit
 from paw.journal import chats as queries
@@ -44,10 +44,12 @@ class Chats:
         """The turn that `after` belongs to, from there on. Without it, the running turn."""
         return Follower(self._session(key), after and after.turn, after=after, mark_replay=True)
 
-    async def stop(self, id_or_session: str) -> bool:
+    async def stop(self, id_or_session: str, user_id: str | None = None) -> bool:
         busy = await self._journal.run(queries.busy, id_or_session)
-        stops = [await self._session(chat.key).ask(Stop, within=DEADLINE_S) for chat in busy]
-        return any(stops)
+        busy = [chat for chat in busy if user_id in (None, chat.user_id)]
+        if len(busy) > 1:
+            raise Conflict("Several running chats have this session id. Give the chat's own id.")
+        return bool(busy) and await self._session(busy[0].key).ask(Stop, within=DEADLINE_S)
 
     async def audit(self, filters: audit.Filters) -> list[audit.Entry]:
         return await self._journal.run(audit.search, filters)
@@ -84,7 +86,7 @@ class Chats:
         return await self.edit(chat_id, {"model": name and choose(self.settings, name).name})
 
     async def delete(self, chat_id: str) -> None:
-        await self._session((await self.get(chat_id)).key).ask(Delete, within=DEADLINE_S)
+        await self._session((await self.get(chat_id)).key).ask(Delete, chat_id, within=DEADLINE_S)
 
     def _session(self, key: ChatKey) -> Ref[SessionMail]:
         for name in ChatKey.__struct_fields__:

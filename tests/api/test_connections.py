@@ -49,7 +49,7 @@ def test_t6_a_stream_resumes_across_a_restart(stopped, number):
             frames += rest
     if number == signal.SIGTERM:
         assert (status, frames[-1]["resumable"]) == (0, True)
-        assert "paw is stopping" in frames[-1]["error"]
+        assert "is stopping" in frames[-1]["error"]
     last_id = [frame["event_id"] for frame in frames if frame["event_id"]][-1]
     frames += stopped.start().ask(headers={"Last-Event-ID": last_id})
     ids = [tuple(map(int, f["event_id"].split("."))) for f in frames if f["event_id"]]

@@ -73,3 +73,15 @@ async def test_a_message_larger_than_the_window_is_sent_whole_and_then_left_behi
         for request in inside.model.requests
     ]
     assert asked == [["huge" * 10_000], ["small"]]
+
+
+async def test_a_message_that_is_refused_as_too_large_costs_no_earlier_turn(inside):
+    inside.configure("context_tokens: 8000")
+    async with inside.running():
+        await inside.ask("my name is Ann")
+        told = await inside.ask(script({"fault": 400}, say="huge" * 20_000))
+        assert told.response["error"]["code"] == "CONTEXT_OVERFLOW"
+    async with inside.running():
+        assert (await inside.ask("what is my name?")).status == "completed"
+    assert b"my name is Ann" in inside.model.bodies[-1]
+    assert len(inside.model.bodies[-1]) < 10_000

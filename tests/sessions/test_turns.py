@@ -3,9 +3,10 @@
 import pytest
 import trio
 
-from paw.errors import Conflict, Forbidden, TooMany
-from paw.journal.records import Closed, Image, Said, Text
+from paw.errors import Conflict, Forbidden, NotFound, TooMany
+from paw.journal.records import ChatKey, Closed, Image, Said, Text
 from paw.sessions import session
+from paw.sessions.messages import Delete, Submission
 from tests.support.inside import Told
 from tests.support.model import script, text_of, words_of
 
@@ -264,3 +265,39 @@ async def test_an_idle_chat_sleeps_and_wakes_with_its_context(inside):
         assert inside.actor("workspaces/default/sessions").snapshot().children == ()
         await inside.ask("awake?")
     assert asked(inside.model.requests[-1]) == ["remember me", "awake?"]
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+async def test_held_messages_go_on_when_the_file_enables_the_agent_unless_stopped(inside, stopped):
+    async with inside.running():
+        await inside.send(script(SLOW))
+        waiting, chats = await inside.send("held"), await inside.paw.chats(None)
+        inside.configure("enabled: no")
+        await trio.sleep(100)
+        assert not stopped or await chats.stop("s")
+        inside.configure("enabled: yes")
+        assert (await Told().finish(waiting)).status == ("cancelled" if stopped else "completed")
+    assert len(inside.model.requests) == 2 - stopped
+
+
+async def test_a_late_delete_spares_the_newer_chat_of_the_same_session(inside):
+    async with inside.running():
+        await inside.ask("old")
+        old = await inside.chat()
+        await (await inside.paw.chats(None)).delete(old.id)
+        await inside.ask("new")
+        ref = inside.actor("workspaces/default").sessions[old.key].ref
+        with pytest.raises(NotFound):
+            await ref.ask(Delete, old.id, within=5)
+        assert len(await inside.history()) == 2
+
+
+async def test_a_stop_by_session_id_never_stops_two_users(inside):
+    slow = Submission(parts=(Text(script(SLOW)),), sender="someone")
+    async with inside.running():
+        chats = await inside.paw.chats(None)
+        followers = [(await chats.say(ChatKey("console", u, "s"), slow))[1] for u in "ab"]
+        with pytest.raises(Conflict):
+            await chats.stop("s")
+        assert await chats.stop("s", "a")
+        assert [(await Told().finish(f)).status for f in followers] == ["cancelled", "completed"]

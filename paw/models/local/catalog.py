@@ -19,6 +19,7 @@ class LocalModel(NamedTuple):
     size: str = "size unknown"
     window: int = 16_384
     calls_tools: bool = True
+    answer_tokens: int | None = None  # half the window, unless set
     converted: bool = False  # published as safetensors, and converted after the download
 
     def path(self, home: Home) -> Path:
@@ -29,7 +30,15 @@ class LocalModel(NamedTuple):
 
 _KNOWN = (
     LocalModel(RECOMMENDED, "Qwen3-4B-Q4_K_M.gguf", "2.5 GB"),
-    LocalModel(TRIAL, "model.gguf", "270 MB", window=8192, calls_tools=False, converted=True),
+    LocalModel(
+        TRIAL,
+        "model.gguf",
+        "270 MB",
+        window=8192,
+        calls_tools=False,
+        answer_tokens=512,
+        converted=True,
+    ),
 )
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import trio
 
 from actors import process_group
+from paw.models.choice import Provider
 from paw.models.exchange import ModelFailure
 from paw.models.local.download import NEEDS_EXTRA
 
@@ -31,9 +32,10 @@ class ServerDied(Exception):
 class Server:
     """Starts when it is first needed. Dying later is a crash, which restarts the gateway."""
 
-    def __init__(self, nursery: trio.Nursery, weights: str, window: int) -> None:
-        self._nursery, self._weights = nursery, weights
-        self._argv = [sys.executable, "-P", "-m", "paw.models.local.server", weights, str(window)]
+    def __init__(self, nursery: trio.Nursery, provider: Provider) -> None:
+        self._nursery, self._weights = nursery, provider.weights
+        given = map(str, (provider.weights, provider.window, provider.answer_tokens))
+        self._argv = [sys.executable, "-P", "-m", "paw.models.local.server", *given]
         self._settled: trio.Event | None = None
         self._endpoint: Endpoint | None = None
         self._errors = b""  # the end of what it wrote to standard error
@@ -85,10 +87,10 @@ class Server:
 
 
 @asynccontextmanager
-async def served(weights: str, window: int) -> AsyncIterator[Callable[[], Awaitable[Endpoint]]]:
+async def served(provider: Provider) -> AsyncIterator[Callable[[], Awaitable[Endpoint]]]:
     """Yields a function that waits for the server and says where it is."""
     async with trio.open_nursery() as nursery:
         try:
-            yield Server(nursery, weights, window).locate
+            yield Server(nursery, provider).locate
         finally:
             nursery.cancel_scope.cancel()

@@ -1,4 +1,4 @@
-"""The subprocess that serves one GGUF file: `python -m paw.models.local.server FILE WINDOW`.
+"""Serves one GGUF file: `python -m paw.models.local.server FILE WINDOW ANSWER`.
 
 It reads its API key from standard input, prints its address, and lives until that input closes.
 So it ends with the daemon, however the daemon ends.
@@ -18,7 +18,7 @@ def main() -> None:
     params.api_keys = [sys.stdin.readline().strip()]
     params.hostnames, params.port = ["127.0.0.1"], 0
     params.ui = params.endpoint_slots = False
-    params.n_predict = params.n_ctx // 2  # small models sometimes never stop
+    params.n_predict = int(sys.argv[3])  # small models sometimes never stop
     params.cache_ram_mib = 1024
     params.verbosity = 1
     try:
