@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import trio
 
-from actors.errors import OutcomeUnknown, unwrap
+from actors.errors import AskError, OutcomeUnknown, unwrap
 from actors.mailbox import Letter, Mailbox
 from actors.ref import RUNNING
 from actors.reply import Wait
@@ -210,7 +210,8 @@ class Incarnation:
         try:
             await task._run(work)
         finally:
-            if task.error is not None:
+            turned_away = self.stopping and isinstance(task.error, AskError)  # as by its parent
+            if task.error is not None and not turned_away:
                 self._report(f"{self.address.path}/{task.name}", task.error)
             self._exits.append(Ended(task))
             self.poke()

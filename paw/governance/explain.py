@@ -59,9 +59,7 @@ def listed(policy: PolicyFile) -> list[ListedRule]:
 def revoke(folder: AgentFolder, name: str) -> None:
     if spelling(name) not in yamlfile.load(folder.policy, PolicyFile).rules:
         raise NotFound(f"There is no rule {name[:100]!r}.")
-    if "." in name:
-        raise Invalid(f"A name with a dot cannot be addressed. Remove it from {folder.policy}.")
-    yamlfile.edit(folder.policy, PolicyFile, {f"rules.{name}": None})
+    yamlfile.edit(folder.policy, PolicyFile, {"rules." + name.replace(".", r"\."): None})
 
 
 def _call(kind: Kind, what: str) -> tuple[str, Effect]:

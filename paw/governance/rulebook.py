@@ -101,16 +101,16 @@ class Rulebook:
 
     def _add(self, kind: str, entry: Entry) -> None:
         self._own.append(entry)
-        allows = entry.rule.action == "allow"
+        allows, may = entry.rule.action == "allow", entry.rule.action != "deny"
         if (network := entry.network) is not None:
             bits = network.max_prefixlen - network.prefixlen
             networks = self._networks[network.version, bits]
             networks.setdefault(int(network.network_address) >> bits, []).append(entry)
-            self.reaches_loopback |= allows and network.is_loopback
+            self.reaches_loopback |= may and network.is_loopback
             return
         self._index[kind, entry.key].append((entry.needle, entry))
         self._depth = max(self._depth, len(entry.key))
-        self.reaches_loopback |= allows and (kind, entry.key) == ("connect", ("localhost",))
+        self.reaches_loopback |= may and (kind, entry.key) == ("connect", ("localhost",))
         if kind == "run" and not allows:
             self.denies_runs |= entry.is_written_deny
             for length in range(len(entry.key)):

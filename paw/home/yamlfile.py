@@ -83,7 +83,8 @@ def load(path: Path, schema: type[Schema]) -> Schema:
 def edit(path: Path, schema: type[Schema], changes: Mapping[str, object]) -> Schema:
     """Set dotted keys, or remove those given as None. All else stays as it was written.
 
-    A file that does not parse, or a change that leaves it invalid, is never written.
+    A dot that is part of a name follows a backslash. A file that does not parse, or a change that
+    leaves it invalid, is never written.
     """
     with exclusive(path.parent):
         old = read(path)
@@ -171,8 +172,9 @@ class _Document:
         raise self._refusal(at, f"{name}: {cause}")
 
     def changed(self, key: str, value: object) -> "_Document":
+        keys = [part.replace(r"\.", ".") for part in re.split(r"(?<!\\)\.", key)]
         try:
-            text = self._spliced(self._mapping(), key.split("."), value)
+            text = self._spliced(self._mapping(), keys, value)
         except RecursionError:
             raise Invalid(f"{self.path}: nested too deeply") from None
         _check_size(self.path, len(text))

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from actors import Ended, Feed, Ref, Reply
+from actors import Ended, Feed, MailboxFull, NotDelivered, Ref, Reply
 from paw.context.transcript import Window
 from paw.journal import audit
 from paw.journal.records import (
@@ -162,7 +162,12 @@ class Link:
         return await self._session.ask(GetWindow, self, model, within=WRITE_S)
 
     async def stream(self, piece: Piece) -> None:
-        await self._session.send(Streamed(self, piece), within=WRITE_S)
+        try:
+            await self._session.send(Streamed(self, piece), within=WRITE_S)
+        except MailboxFull:
+            raise
+        except NotDelivered:
+            pass  # the session is ending, and takes the turn with it
 
     async def show(self, call: str, text: str) -> None:
         await self._session.send(Shown(self, call, text), within=WRITE_S)

@@ -174,3 +174,14 @@ async def test_restarts_end_only_a_turn_that_gets_nowhere(inside, runs, seconds,
     async with inside.running():
         await trio.sleep(200)
         assert (await inside.history())[-1][1] == status
+
+
+async def test_a_shutdown_in_the_middle_of_a_turn_is_no_crash(inside):
+    for steps in range(0, 200, 5):
+        async with inside.running():
+            await inside.send(
+                script(*[{"calls": [("get_current_time", {})]}] * 4, "ok"), f"{steps}"
+            )
+            for _ in range(steps):
+                await trio.lowlevel.checkpoint()
+    assert inside.crashes == []

@@ -115,3 +115,11 @@ def test_api_replies_are_masked(served, tmp_path):
         assert "[secret KEY]" in reply
         assert value not in reply
     served.stop_turn("masked")
+
+
+def test_a_rule_with_a_dot_in_its_name_can_be_revoked(stopped):
+    stopped.start()
+    policy, kept = stopped.home.agent("default").policy, "  example: {action: deny, run: x}\n"
+    policy.write_text(f"rules:\n  example.org: {{action: allow, connect: example.org}}\n{kept}")
+    assert stopped.cli("policy", "revoke", "example.org").returncode == 0
+    assert policy.read_text() == f"rules:\n{kept}"
