@@ -166,8 +166,13 @@ rules:
     when:
       - {programs: *removers, empties: work}
     matches: [rm -rf ., rm -rf *, rm -r ./*, rm -rf "$PWD", rm -rf ~/work, cd src && rm -rf ../*,
-              find -delete, find . -mindepth 1 -delete, "find . -type f -exec rm -f {} +"]
-    misses: [rm -rf build, rm -rf *.egg-info, rm -rf build/*, cd build && rm -rf *, rm -rf '*',
+              find -delete, find . -mindepth 1 -delete, "find . -type f -exec rm -f {} +",
+              cd build; rm -rf *, "cd build\nrm -rf *", cd a && ls; rm -rf *, cd a || rm -rf *,
+              cd a && cd - && rm -rf *, pushd a && popd && rm -rf *, cd a; cd b && rm -rf ../*,
+              cd a; ls || exit; rm -rf *]
+    misses: [cd a || exit 1; ls; rm -rf *, if cd a; then rm -rf *; fi, cd a; rm -rf build,
+             cd a && (rm -rf *), cd a && ls | sort && rm -rf *, cd a || exit; cd b; rm -rf *,
+             rm -rf build, rm -rf *.egg-info, rm -rf build/*, cd build && rm -rf *, rm -rf '*',
              find . -name '*.tmp' -delete, find . -type d -empty -delete, find build -delete,
              git rm -r ., "find . -name __pycache__ -exec rm -rf {} +"]
 

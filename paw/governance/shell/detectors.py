@@ -47,6 +47,7 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Setting(Struct, frozen=True):
     folder: str | None  # where the command runs, if that is known
+    cwd: str  # where the script starts
     work_folder: str
     home: str
 
@@ -55,7 +56,7 @@ def findings(command: Simple, cwd: str, work_folder: str, home: str) -> tuple[Fi
     """The rules that the command matches. The file system is not consulted."""
     index, program = _index(), command.program
     conditions = index.get(program) or index.get(VERSION.sub("", program)) or index[""]
-    setting = Setting(places.folder_of(command, cwd, home), work_folder, home)
+    setting = Setting(places.folder_of(command, cwd, home), cwd, work_folder, home)
     found = {finding: None for each, finding in conditions if _holds(each, command, setting)}
     return tuple(found)
 
@@ -126,13 +127,17 @@ def _writes(when: Condition, command: Simple, setting: Setting) -> bool:
 def _empties(when: Condition, command: Simple, setting: Setting) -> bool:
     work = posixpath.normpath(setting.work_folder)
     folders: tuple[str, ...] = (work,)
+    words, starts = places.emptied(command), [setting.folder]
+    if words and when.empties == "work":
+        starts += places.possible_folders(command, setting.cwd, setting.home)
     if when.empties == "system":
         system = builtin.load("commands", Rules).system_folders
         folders = (posixpath.normpath(setting.home), *(each for each in system if each != work))
     paths = (
         (path, not word.fixed)
-        for word in places.emptied(command)
-        for path in places.resolve(word, setting.folder, setting.home)
+        for start in dict.fromkeys(starts)
+        for word in words
+        for path in places.resolve(word, start, setting.home)
     )
     return any(
         places.covers(path, globs, folder)

@@ -16,6 +16,10 @@ class Spread(Word, frozen=True):
     """An unfixed word that may turn into any number of words, with any text."""
 
 
+# Among a command's moves: the one before may have failed, or its failure ends the script.
+MAY_FAIL, MUST_WORK = Word("\0may fail", True), Word("\0must work", True)
+
+
 class Redirect(Struct, frozen=True):
     operator: str  # without the descriptor: ">", ">>", "<", "<<", ...
     target: Word  # for a heredoc, its body

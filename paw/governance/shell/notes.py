@@ -3,13 +3,13 @@
 import time
 from typing import Literal
 
-from paw.governance.shell.model import Simple, Word
+from paw.governance.shell.model import MAY_FAIL, MUST_WORK, Simple, Word
 
 LONGEST = 128_000
 DEEPEST = 48
 MOST_COMMANDS = 5_000
 MOST_FEEDERS = 32
-MOST_MOVES = 32
+MOST_MOVES = 64
 SECONDS = 1.0
 
 UNREADABLE = "its syntax is wrong, or too unusual to be read with certainty"
@@ -54,6 +54,14 @@ class Notes:
 
     def move(self, folder: Word) -> None:
         self.moves = (*self.moves, folder) if len(self.moves) < MOST_MOVES else (Word("$_", False),)
+
+    def go_on_regardless(self) -> None:
+        if self.moves and self.moves[-1] not in (MAY_FAIL, MUST_WORK):
+            self.moves += (MAY_FAIL,)
+
+    def end_on_failure(self) -> None:
+        if self.moves[-1:] == (MAY_FAIL,):
+            self.moves = (*self.moves[:-1], MUST_WORK)
 
     def since(self, place: int) -> tuple[tuple[Word, ...], ...]:
         """The words of the latest commands listed from `place` on."""

@@ -4,7 +4,7 @@ import posixpath
 import re
 from fnmatch import fnmatchcase
 
-from paw.governance.shell.model import Simple, Spread, Word
+from paw.governance.shell.model import MAY_FAIL, MUST_WORK, Simple, Spread, Word
 
 LONGEST_PATH = 1024
 MOST_ALTERNATIVES = 64
@@ -36,11 +36,33 @@ def resolve(word: Word, folder: str | None, home: str) -> list[str]:
 
 
 def folder_of(command: Simple, cwd: str, home: str) -> str | None:
+    """Where it runs if every `cd` works."""
     folder: str | None = cwd
     for move in command.moves:
-        paths = [] if isinstance(move, Spread) else resolve(move, folder, home)
-        folder = paths[0] if paths and len(paths[0]) <= LONGEST_PATH else None
+        if move not in (MAY_FAIL, MUST_WORK):
+            folder = _moved(folder, move, home)
     return folder
+
+
+def possible_folders(command: Simple, cwd: str, home: str) -> list[str | None]:
+    """Also where it runs after a `cd` that failed, or one that went back."""
+    now: list[str | None] = [cwd]
+    left, visited = now, now
+    for move in command.moves:
+        if move == MUST_WORK:
+            left = []
+        elif move == MAY_FAIL:
+            now, left = left + now, []
+        else:
+            left, visited = left + now, visited + now
+            now = visited if move.text == "$OLDPWD" else [_moved(f, move, home) for f in now]
+        now = list(dict.fromkeys(now))[:MOST_ALTERNATIVES]
+    return now
+
+
+def _moved(folder: str | None, move: Word, home: str) -> str | None:
+    paths = [] if isinstance(move, Spread) else resolve(move, folder, home)
+    return paths[0] if paths and len(paths[0]) <= LONGEST_PATH else None
 
 
 def emptied(command: Simple) -> list[Word]:

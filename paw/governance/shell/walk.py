@@ -41,6 +41,7 @@ OPERATORS = _set("; & && || | |& ;; ;& ;;& ( ) $( <( >(")
 
 GAP = re.compile(rb"(?:[ \t\n]|(?<=[ \t\n;&|])\\\n|\\\n(?=[ \t]))*+")
 AFTER_KEYWORD = re.compile(r"(?:\\\n)*+(?:[ \t\n;&|()]|[<>](?!\()|\Z)")
+ENDS = re.compile(r"(?:exit|return)\b")
 COMMENT = re.compile(r"#[^\n]*+")
 MISLEADING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 IN_TEST = re.compile(r"(?:[ \t\n&|()]|[<>](?!\()|\\\n)*+")
@@ -133,6 +134,7 @@ class Walker:
     def block(self, node: Node, inherited: Feeders) -> None:
         notes, scanner, text = self.notes, self.scanner, self.source.text
         feeders, first, piped = inherited, len(notes.commands), False
+        joint, guarded = "&&", False  # what precedes a statement; whether that follows a `cd`
         with notes:
             for kind, child in _flat(node, notes):
                 start, end = child.start_byte, child.end_byte
@@ -147,6 +149,7 @@ class Walker:
                 if kind in OPERATORS:
                     scanner.at = end
                     operator = text[start:end]
+                    joint = joint if operator in ("(", "$(") else operator
                     if operator in ("|", "|&", "&"):
                         notes.forked.add(len(notes.commands) - 1)
                     if piped := operator in ("|", "|&"):
@@ -155,6 +158,7 @@ class Walker:
                     scanner.at = end
                     if not AFTER_KEYWORD.match(text, end):
                         notes.doubt()
+                    joint = "&&" if kind == "then" else joint
                     if kind in ("function", "select"):
                         self.bashism()
                 elif kind == "comment":
@@ -162,7 +166,13 @@ class Walker:
                 else:
                     if not piped:
                         feeders, first = inherited, len(notes.commands)
+                    if joint not in ("&&", "|"):
+                        notes.go_on_regardless()
+                    if guarded and joint == "||" and ENDS.match(text, start):
+                        notes.end_on_failure()
+                    moves = notes.moves
                     self._statement(kind, child, node.type, feeders)
+                    joint, guarded = ";", len(notes.moves) > len(moves)
                     if piped:
                         notes.forked.add(len(notes.commands) - 1)
                     piped = False
