@@ -77,10 +77,14 @@ class Commands(Struct, frozen=True):
             return [*rulings, entry.ruling()]
         if UNKNOWN in words:
             rulings += self._doubts(words, entry, exact)
+        # A learned `git push origin *` was no leave to add --force.
+        grave = any(each.severity in ("high", "critical") for each in found if not each.always)
         if entry is not None and entry.rule.action == "allow":
-            return [replace(entry.ruling(), decision="sandbox"), *rulings]
+            if not (grave and entry.rule.learned and entry.rule.subject == "run"):
+                return [replace(entry.ruling(), decision="sandbox"), *rulings]
+            entry = None
         asking = [entry.ruling()] if entry else self._guards(found)
-        lessons = _widened(words) or exact if asking else ()
+        lessons = _widened(words) or exact if asking and not grave else exact
         return [*rulings, *(replace(r, lessons=lessons, exact=exact) for r in asking)]
 
     def _guards(self, found: tuple[shell.Finding, ...]) -> list[Ruling]:
@@ -102,6 +106,8 @@ class Commands(Struct, frozen=True):
 def _widened(words: list[str]) -> tuple[Lesson, ...]:
     """The program, its subcommands and a `*`; never the program alone, or one that destroys."""
     if not words or not re.fullmatch(r"[\w.+-]+", words[0]):
+        return ()
+    if words[1:] and words[1].startswith("-"):  # any subcommand could follow `git -C`
         return ()
     names = {words[0].lower(), VERSION.sub("", words[0].lower())}
     if any(names & group.programs for group in builtin.load("learning", tuple[NeverWidened, ...])):

@@ -108,12 +108,15 @@ def _path_entry(name: str, rule: Rule, prefix: str, rest: str) -> Entry:
 def _run_entry(name: str, rule: Rule) -> Entry:
     """`git *` also matches `git` alone, and to restrain `git push` is to restrain `git push *`."""
     words = rule.pattern.split()
+    specificity, bare = _literal(" ".join(words)), words[0].rpartition("/")[2]
+    if rule.action != "allow" and bare and "*" not in bare:  # a path has many spellings
+        words[0] = bare
     text, key = " ".join(words), _key(words)
     forms = {text, text.removesuffix(" *")}
     if rule.action != "allow" and not text.endswith("*"):
         forms.add(f"{text} *")
     needle = _needle("*".join(words[len(key) :]))
-    return Entry(name, rule, key, False, _literal(text), _wildcard(*forms), needle)
+    return Entry(name, rule, key, False, specificity, _wildcard(*forms), needle)
 
 
 def _host_entry(name: str, rule: Rule) -> Entry:

@@ -268,3 +268,21 @@ def test_no_compound_command_gets_past_a_deny_rule(policy, runs):
 
     check()
     assert sum(ran) > 0.8 * len(ran)
+
+
+@pytest.mark.parametrize("command", ["git -C /abs reset --hard", "git -C app reset --hard"])
+def test_a_command_that_starts_with_an_option_is_learned_exactly(policy, command):
+    assert [lesson.subject for lesson in policy.run(command).lessons] == ["command"]
+
+
+def test_a_widened_rule_does_not_lift_a_guard_that_could_not_have_taught_it(policy):
+    policy.set(learned("allow run git push origin *"))
+    assert policy.run("git push origin main").decision == "sandbox"
+    assert policy.run("git push origin main --force").rule == "guard:git-force-push"
+
+
+@pytest.mark.parametrize("rule", ["scripts/ship.sh", "./ship.sh", "/opt/ship.sh *"])
+@pytest.mark.parametrize("command", ["./scripts/ship.sh", "cd scripts && ./ship.sh", "ship.sh a"])
+def test_a_deny_rule_with_a_path_covers_its_other_spellings(policy, rule, command):
+    assert policy.set(f"deny run {rule}").run(command).decision == "deny"
+    assert policy.set("deny run scripts/*").run("ls").decision == "sandbox"
