@@ -17,6 +17,9 @@ TEXT_CHARS_MAX = 1_000_000
 
 _PLACEHOLDER = re.compile(r"\$\{((?:args|steps)(?:\.[\w-]+)+)\}")
 _QUOTES = re.compile(r"""\\.|'[^']*('|$)|"(?:\\.|[^"\\])*("|$)""", re.DOTALL)
+# After these, bash reads quotes in other ways, or evaluates what is in them.
+_INTRICATE = re.compile(r"(?<!<)<<(?!<)|`|(?<![\w$=/])#|\$\[|\$\{(?!\w+\})|\(\(|\[\[|\$'|[$\\]\Z")
+_INTRICATE_IN_QUOTES = re.compile(r"`|\$[(\[]|\$\{(?!\w+\})")
 
 
 class Batch(Arguments, frozen=True):
@@ -125,6 +128,14 @@ def _filled(arguments: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]
 
 def _quoted_after(command: str, value: str) -> str:
     """In a command, a value stays one piece of text, inside whichever quotes are open."""
-    *_, last = (None, *_QUOTES.finditer(command))
+    quoted = list(_QUOTES.finditer(command))
+    if _INTRICATE.search(_QUOTES.sub(lambda q: q[0][0].replace("\\", "_"), command)) or any(
+        q[0][0] == '"' and _INTRICATE_IN_QUOTES.search(q[0]) for q in quoted
+    ):
+        raise ToolError(
+            "A placeholder cannot be quoted safely after a heredoc, comment, test or nested "
+            "expansion. Set a variable from it first, as in v=${args.NAME}; and use that."
+        )
+    last = quoted[-1] if quoted else None
     open_quote = last[0][0] if last is not None and "" in (last[1], last[2]) else ""
     return f"{open_quote}{shlex.quote(value)}{open_quote}"

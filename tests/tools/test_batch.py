@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from paw.registry.turn import Decision
 from paw.tools.batch import _filled
+from paw.tools.tool import ToolError
 from tests.support.features import change, slow_tools
 from tests.support.inside import Told
 from tests.support.model import script
@@ -98,3 +99,21 @@ def test_a_value_stays_text_in_a_command(value, quote):
     filled = _filled({"command": command}, {"args": {"v": value}})["command"]
     printed = subprocess.run(["bash", "-c", filled], capture_output=True, text=True, check=True)
     assert printed.stdout == f"-{value}-{value}"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'echo "got: $(echo ${args.v})"',
+        "cat <<EOF\n${args.v}\nEOF",
+        "# don't split\necho ${args.v}",
+        "echo `echo ${args.v}`",
+        "echo \\${args.v}",
+        "echo $'a ${args.v}'",
+        "echo $((${args.v}))",
+        'echo "${x:-${args.v}}"',
+    ],
+)
+def test_a_value_is_refused_where_quotes_would_not_hold(command):
+    with pytest.raises(ToolError, match="cannot be quoted safely"):
+        _filled({"command": command}, {"args": {"v": "a $(echo ran) b"}})
