@@ -25,14 +25,12 @@ class Approvals:
     async def ask(self, log: ChatLog, question: Asked, reply: Reply[Decided]) -> None:
         turn = log.turn
         assert turn is not None
-        same = (
-            a
-            for a, _ in turn.asked.values()
-            if (a.call, a.target) == (question.call, question.target)
-        )
-        if (known := next(same, None)) is None:
+        about = question.call, question.target
+        alike = [a for a, _ in turn.asked.values() if (a.call, a.target) == about]
+        if (known := alike[-1] if alike else None) is None or known.detail != question.detail:
+            outdated = [Decided(a.id, "withdrawn") for a in alike if a.id not in turn.decided]
             unheard = [Decided(question.id, "unattended")] if turn.said.terms.unattended else []
-            await log.write([known := question, *unheard])
+            await log.write([*outdated, known := question, *unheard])
         self._waiters.append((known.id, reply))
 
     async def decide(self, log: ChatLog, decision: Decision, sender: str, audience: str) -> Asked:

@@ -86,7 +86,8 @@ def _diff(call: Write | Append | Edit, grant: Grant) -> str:
     before, after = old.splitlines(), new.splitlines()
     if len(before) * len(after) > DIFF_PAIRS_MAX:  # finding the shortest diff is quadratic
         return "\n".join([f"--- {real}", *(f"-{x}" for x in before), *(f"+{x}" for x in after)])
-    return "\n".join(difflib.unified_diff(before, after, real, real, lineterm=""))
+    diff = "\n".join(difflib.unified_diff(before, after, real, real, lineterm=""))
+    return diff or "No line changes, but line endings or the encoding may."
 
 
 @tool(Write, effects=lambda call: [Writes(call.file_path)], preview=_diff)

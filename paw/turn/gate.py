@@ -43,7 +43,7 @@ class Gate:
     def __init__(self, turn: Turn, call: Call, services: Services, session: Session) -> None:
         self._turn, self._call, self._services, self._session = turn, call, services, session
         self._hosts: set[tuple[str, int]] = set()  # that this call has leave for
-        self._asked: set[tuple[str, int]] = set()
+        self._asked: set[str] = set()  # about these, while it ran
 
     async def clear(
         self,
@@ -54,10 +54,12 @@ class Gate:
         live: bool = False,
     ) -> Grant:
         """What the call may touch, or `Denied`. A `rerun` asks even if the policy would not."""
-        effects, approved = [await self._vouched(effect) for effect in effects], None
+        effects, approved, shown = [await self._vouched(effect) for effect in effects], None, ""
         while True:
             verdict = await self._judge(effects)  # again after an approval: policy is current
-            if verdict.grant is not None and verdict.target == approved:
+            if verdict.grant is not None and detail and (approved or verdict.decision == "ask"):
+                shown = await detail(verdict.grant)  # the file may have changed meanwhile
+            if verdict.grant is not None and (verdict.target, _changes(shown)) == approved:
                 verdict = replace(verdict, decision="allow", rule="approved", reason="")
             elif verdict.grant is not None and rerun:
                 why = f"The sandbox blocked it. This would run it again. {verdict.reason}"
@@ -68,11 +70,14 @@ class Gate:
             if verdict.decision != "ask":
                 self._hosts |= verdict.grant.hosts
                 return verdict.grant
-            shown = await detail(verdict.grant) if detail else ""
+            if live and verdict.target not in self._asked:
+                if len(self._asked) >= QUESTIONS_PER_CALL_MAX:
+                    raise Denied(f"{_denial(verdict)} To ask for more hosts, name them in access.")
+                self._asked.add(verdict.target)
             question = replace(self._question(verdict, shown), rerun=rerun, live=live)
             if not (decided := await self._session.approval(question)).approved:
                 raise Denied(_refusal(decided, verdict), withdrawn=decided.answer == "withdrawn")
-            approved = verdict.target
+            approved = verdict.target, _changes(shown)
 
     async def refuse(self, rule: str, reason: str) -> None:
         """Record a denial that needed no judging."""
@@ -84,8 +89,7 @@ class Gate:
         """The name is judged before it is looked up, since a look-up can carry data too."""
         if (host, port) not in self._hosts:
             effects = [Connects(host, port)]
-            self._asked.add((host, port))
-            if may_ask and len(self._asked) <= QUESTIONS_PER_CALL_MAX:
+            if may_ask:
                 with pause() if pause else nullcontext():
                     await self.clear(effects, live=True)
             else:
@@ -159,6 +163,11 @@ class Gate:
             rule=verdict.rule,
             reason=mask(_storable(verdict.reason)),
         )
+
+
+def _changes(diff: str) -> list[str]:
+    """Without the lines around them, so that a file that only grows does not ask again."""
+    return [line for line in diff.split("\n") if line.startswith(("+", "-"))]
 
 
 def _storable(text: str) -> str:

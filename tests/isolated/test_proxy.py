@@ -238,3 +238,10 @@ def test_pip_installs_after_one_approval_for_this_agent_only(box, url):
     use = "python3 -c 'import tiny; print(tiny.WORD, tiny.__file__)'"
     assert box.run(use).output.startswith(f"installed {box.files.parent}/home/")
     assert "No module named 'tiny'" in box.run(use, agent="other").output
+
+
+def test_only_hosts_that_ask_count_towards_the_limit_of_questions(box, web):
+    box.rules({"action": "allow", "connect": "127.0.0.1"})
+    allowed = "for p in {1..9}; do curl -s http://127.0.0.1:$p; done"
+    ran = box.run(f"{allowed}; for p in {{1..10}}; do curl -s http://public.test:$p; done")
+    assert len(ran.questions) == 8

@@ -317,3 +317,31 @@ async def test_status_shows_a_misspelt_tool(inside):
         said = (await inside.ask("/status")).text
     assert said.count("Problem") == 1
     assert "web_fech under tools, but there is no such tool. Did you mean web_fetch?" in said
+
+
+@pytest.mark.parametrize("restart", [False, True])
+async def test_a_file_edited_while_its_question_waits_asks_again(inside, asking, tmp_path, restart):
+    (file := tmp_path / "a.txt").write_text("old\n")
+    async with inside.running():
+        _, (first,) = await asking.park(("write_file", {"file_path": str(file), "content": "new"}))
+        file.write_text("old\nmine\n")
+        if not restart:
+            await asking.answer(first)
+            assert len(await asking.pending()) == 1
+    async with inside.running():
+        await trio.sleep(5)
+        (second,) = await asking.pending()
+        assert ("-mine" in second.detail, file.read_text()) == (True, "old\nmine\n")
+        await asking.answer(second)
+        assert await asking.pending() == []
+    assert file.read_text() == "new"
+
+
+async def test_a_file_that_only_grows_can_be_appended_to(inside, asking, tmp_path):
+    (file := tmp_path / "log").write_text("1\n")
+    async with inside.running():
+        _, (asked,) = await asking.park(("append_file", {"file_path": str(file), "content": "3"}))
+        file.write_text("1\n2\n")
+        await asking.answer(asked)
+        assert await asking.pending() == []
+    assert file.read_text() == "1\n2\n3"
