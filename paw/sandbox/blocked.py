@@ -15,7 +15,7 @@ LINES_MAX = 200
 
 _ERROR = re.compile(
     r"Read-only file system|Permission denied|Operation not permitted|No such file or directory"
-    r"|Directory nonexistent|EROFS|EACCES|ENOENT"
+    r"|Not a directory|Directory nonexistent|EROFS|EACCES|ENOENT"
 )
 _PATH = re.compile(r"""['‘"]((?:/|\.\./)[^'’"]*)['’"]|(?<=\s)((?:/|\.\./)[^:'"]*)(?=:|$)""")
 _CHANGES_FOLDER = re.compile(
@@ -61,6 +61,10 @@ def _need(given: str, line: str, command: str, cwd: str, view: Mapping[str, int]
     level, exists = level_of(real, view), os.path.exists(real)
     if level == WRITE or any(is_inside(real, folder) for folder in _NOT_FILES):
         return None
+    if "cannot create" in line and os.path.isdir(
+        real
+    ):  # it is there, but the command cannot see it
+        return f"write:{real}"
     redirected = re.search(rf""">\|?\s*["']?{re.escape(given)}""", command)
     if _CHANGES_FOLDER.search(line) or (not exists and (redirected or _CHANGES_FILE.search(line))):
         folder = os.path.dirname(real)

@@ -82,7 +82,9 @@ def test_an_approved_rerun_gets_that_access_only_and_only_once(box):
     assert SECRET not in box.run(command).output
 
 
-@pytest.mark.parametrize("command", ["echo new > {}", "touch {}", "mkdir {}"])
+@pytest.mark.parametrize(
+    "command", ["echo new > {}", "touch {}", "mkdir {}", "touch made; cp made {.parent}/"]
+)
 def test_a_blocked_write_is_offered_too(box, command):
     (folder := box.outside / box.chat()).mkdir()
     ran = box.run(command.format(folder / "made"), "once")
