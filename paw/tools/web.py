@@ -20,7 +20,6 @@ URL_CHARS_MAX = 8000
 REDIRECTS_MAX = 8
 SECONDS_MAX = 45
 HEADERS = {"User-Agent": f"Mozilla/5.0 (compatible; paw/{__version__})"}
-CLUTTER = "script, style, noscript, template, svg, iframe, nav, footer, aside, dialog, [hidden]"
 
 _TEXT = re.compile(r"text/.*|application/(.*\+)?(json|xml|yaml|javascript)|")
 
@@ -59,7 +58,10 @@ async def web_fetch(call: Fetch, scope: Scope) -> Output:
             if not response.has_redirect_location:
                 text = await scope.read(partial(_readable, url, response, data))
                 return Output(f"[Redirected to {url}]\n\n{text}" if hop else text, vouches=True)
-            url = urljoin(url, response.headers["Location"])
+            try:
+                url = urljoin(url, response.headers["Location"])
+            except ValueError:
+                raise ToolError("It redirected to something that is no URL.") from None
         raise ToolError(f"It redirected more than {REDIRECTS_MAX} times.")
     raise ToolError(f"The page did not arrive in {SECONDS_MAX} s.")
 
@@ -102,32 +104,13 @@ def _readable(url: str, response: httpx2.Response, data: bytes) -> str:
         raise ToolError(f"The server answered {response.status_code} {response.reason_phrase}.")
     if not _TEXT.fullmatch(kind):
         raise ToolError(f"That is {kind}, not a page. Download it with a command.")
-    if "html" not in kind:
-        return data.decode(response.encoding or "utf-8", "replace") or "The page is empty."
     try:
-        return _markdown(url, data, response.charset_encoding) or "The page has no text."
+        if "html" not in kind:
+            return data.decode(response.encoding or "utf-8", "replace") or "The page is empty."
+        from paw.tools.html import markdown  # only when needed: its libraries take 60 ms
+
+        return markdown(url, data, response.charset_encoding) or "The page has no text."
+    except (LookupError, UnicodeError):
+        raise ToolError("The page's charset is not one of text.") from None
     except RecursionError:
         raise ToolError("The page is nested too deeply to read.") from None
-
-
-def _markdown(url: str, html: bytes, encoding: str | None) -> str:
-    from bs4 import BeautifulSoup  # only when needed: these take 60 ms
-    from markdownify import MarkdownConverter
-
-    page = BeautifulSoup(html, "html.parser", from_encoding=encoding)
-    title = page.title.get_text(strip=True) if page.title else ""
-    for tag in page.select(f"head, {CLUTTER}"):
-        tag.extract()
-    body = page.select_one("main, [role=main]") or page
-    for tag in body.select("a[href], img[src]"):
-        key = "href" if tag.name == "a" else "src"
-        try:
-            target = urljoin(url, str(tag[key]))
-        except ValueError:
-            target = ""
-        tag[key] = target if target.startswith(("http", "mailto:")) else ""
-    converter = MarkdownConverter(
-        heading_style="ATX", escape_underscores=False, escape_asterisks=False
-    )
-    text = re.sub(r"\n{3,}", "\n\n", converter.convert_soup(body)).strip()
-    return f"# {title}\n\n{text}" if title and not text.startswith("# ") else text
