@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from paw.errors import Invalid
 from paw.home import yamlfile
@@ -70,9 +70,11 @@ class Mask:
 def _forms(value: str) -> set[str]:
     """As it is, line by line, and as programs commonly encode it."""
     data = value.encode(errors="replace")
-    in_base64 = base64.b64encode(data[: len(data) // 3 * 3]).decode()  # whatever follows it
+    ends = (data[skip:] for skip in range(3))  # whatever comes before and after it
+    in_base64 = (base64.b64encode(end[: len(end) // 3 * 3]).decode() for end in ends)
+    in_urls = quote(data), quote(data, safe=""), quote_plus(data)
     lines = {line.strip() for line in value.splitlines()}
-    return {value, *lines, json.dumps(value)[1:-1], quote(data, safe=""), in_base64}
+    return {value, *lines, json.dumps(value)[1:-1], *in_urls, *in_base64}
 
 
 class KnownSecrets:

@@ -1,5 +1,9 @@
 """Secrets in what the model says and writes."""
 
+import base64
+from urllib.parse import quote, quote_plus
+
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -51,3 +55,11 @@ async def test_a_weak_password_of_some_other_program_garbles_nothing(inside):
 def test_a_secret_that_is_a_plain_word_leaves_the_protocol_whole():
     frame = b'{"status":"completed"}'
     assert Mask({"K": "completed"}).json(frame) == frame
+
+
+@pytest.mark.parametrize("before", ["", "a:", "user:", "x"])
+def test_a_secret_is_masked_in_base64_at_any_offset_and_in_urls(before):
+    mask = Mask({"K": (secret := "c0rrect horse/battery!")})
+    encoded = base64.b64encode(f"{before}{secret}".encode()).decode()
+    for form in (encoded, quote(secret), quote_plus(secret)):
+        assert "[secret K]" in mask(form)
