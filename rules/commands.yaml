@@ -169,7 +169,8 @@ rules:
               find -delete, find . -mindepth 1 -delete, "find . -type f -exec rm -f {} +",
               cd build; rm -rf *, "cd build\nrm -rf *", cd a && ls; rm -rf *, cd a || rm -rf *,
               cd a && cd - && rm -rf *, pushd a && popd && rm -rf *, cd a; cd b && rm -rf ../*,
-              cd a; ls || exit; rm -rf *]
+              cd a; ls || exit; rm -rf *, cd a || return; rm -rf *,
+              if ! cd a; then rm -rf *; fi, test -d a || cd a && rm -rf *]
     misses: [cd a || exit 1; ls; rm -rf *, if cd a; then rm -rf *; fi, cd a; rm -rf build,
              cd a && (rm -rf *), cd a && ls | sort && rm -rf *, cd a || exit; cd b; rm -rf *,
              rm -rf build, rm -rf *.egg-info, rm -rf build/*, cd build && rm -rf *, rm -rf '*',

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from paw import builtin
 from paw.governance import shell
-from paw.governance.entries import Entry, decisive
+from paw.governance.entries import GRANTED, Entry, decisive
 from paw.governance.rulebook import UNKNOWN, Rulebook
 from paw.governance.shell.detectors import VERSION
 from paw.governance.verdict import Ruling
@@ -80,7 +80,7 @@ class Commands(Struct, frozen=True):
         # A learned `git push origin *` was no leave to add --force.
         grave = any(each.severity in ("high", "critical") for each in found if not each.always)
         if entry is not None and entry.rule.action == "allow":
-            if not (grave and entry.rule.learned and entry.rule.subject == "run"):
+            if not (grave and entry.rule.learned and entry.rule.run and entry.name != GRANTED):
                 return [replace(entry.ruling(), decision="sandbox"), *rulings]
             entry = None
         asking = [entry.ruling()] if entry else self._guards(found)

@@ -6,6 +6,7 @@ This only decides what is offered to the owner. A wrong guess costs a question, 
 import os
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from paw.sandbox.view import level_of
 from paw.sandbox.warden.plan import HIDDEN, WRITE, is_inside
@@ -56,6 +57,16 @@ def blocked_access(command: str, output: str, cwd: str, view: Mapping[str, int])
     return list(found)[:PATHS_MAX]
 
 
+def _create_in(hidden: str, command: str, *, making_folder: bool) -> str | None:
+    """`mkdir -p` names the first folder that it misses, which may be far above what it needs."""
+    if not making_folder:
+        return f"write:{hidden}"
+    if not (named := re.search(rf"""{re.escape(hidden)}/[^\s'";&|]+""", command)):
+        return None
+    existing = (p for p in (Path(named[0]), *Path(named[0]).parents) if os.path.isdir(p))
+    return f"write:{next(existing)}"
+
+
 def _need(given: str, line: str, command: str, cwd: str, view: Mapping[str, int]) -> str | None:
     real = os.path.realpath(os.path.join(cwd, given))
     level, exists = level_of(real, view), os.path.exists(real)
@@ -64,7 +75,7 @@ def _need(given: str, line: str, command: str, cwd: str, view: Mapping[str, int]
     if "cannot create" in line and os.path.isdir(
         real
     ):  # it is there, but the command cannot see it
-        return f"write:{real}"
+        return _create_in(real, command, making_folder="create directory" in line)
     redirected = re.search(rf""">\|?\s*["']?{re.escape(given)}""", command)
     if _CHANGES_FOLDER.search(line) or (not exists and (redirected or _CHANGES_FILE.search(line))):
         folder = os.path.dirname(real)

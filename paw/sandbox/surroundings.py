@@ -65,8 +65,7 @@ def make_home(home: Path, machine: Machine, own: Mapping[str, str]) -> None:
                 (draft / "python/bin" / name).write_text(PIP)
                 (draft / "python/bin" / name).chmod(0o755)
     if git := shutil.which("git", path=":".join(machine.path)):
-        with suppress(OSError, subprocess.SubprocessError):
-            _copy_author(git, draft, own)
+        _copy_author(git, draft, own)
     draft.rename(home)
 
 
@@ -74,5 +73,6 @@ def _copy_author(git: str, home: Path, own: Mapping[str, str]) -> None:
     """Git commits nothing without these. The rest of the owner's settings may hold tokens."""
     run = partial(subprocess.run, env=own, cwd="/", capture_output=True, timeout=10, check=True)
     for key in ("user.name", "user.email"):
-        value = run([git, "config", "--global", "--includes", key]).stdout[:-1]
-        run([git, "config", "--file", home / ".gitconfig", "--", key, value])
+        with suppress(OSError, subprocess.SubprocessError):
+            value = run([git, "config", "--global", "--includes", key]).stdout[:-1]
+            run([git, "config", "--file", home / ".gitconfig", "--", key, value])

@@ -15,6 +15,7 @@ from actors import Actor, Task
 from paw.errors import TooMany
 from paw.journal.records import Call, Text, Waiting
 from paw.sessions.log import ChatLog
+from paw.tools.tool import Output
 
 AT_ONCE_MAX = 8
 LOST = "paw restarted, which ended it. It may have done part of its work."
@@ -23,14 +24,14 @@ LOST = "paw restarted, which ended it. It may have done part of its work."
 class Background:
     def __init__(self, me: Actor[Any]) -> None:
         self._me = me
-        self._jobs: dict[Task[str], tuple[Call, str, Waiting]] = {}
-        self._over: list[Task[str]] = []  # whose results are not on disk yet
+        self._jobs: dict[Task[Output], tuple[Call, str, Waiting]] = {}
+        self._over: list[Task[Output]] = []  # whose results are not on disk yet
 
     def __bool__(self) -> bool:
         return bool(self._jobs)
 
     async def start(
-        self, log: ChatLog, call: Call, command: str, work: Callable[[], Awaitable[str]]
+        self, log: ChatLog, call: Call, command: str, work: Callable[[], Awaitable[Output]]
     ) -> None:
         turn = log.turn
         assert turn is not None
@@ -50,9 +51,10 @@ class Background:
     async def review(self, log: ChatLog) -> None:
         while self._over:
             call, command, held = self._jobs[task := self._over[0]]
-            text = "It failed inside paw." if task.error else task.result()
-            said = replace(held.said, parts=_report(command, text))
-            log.note_outcome(call, held.sender, "error" if task.error else "finished")
+            output = Output("It failed inside paw.") if task.error else task.result()
+            said = replace(held.said, parts=_report(command, output.text))
+            outcome = "error" if task.error else "failed" if output.failed else "finished"
+            log.note_outcome(call, held.sender, outcome)
             await log.queue(replace(held, at=time.time(), said=said, held=False))
             del self._jobs[self._over.pop(0)]
 

@@ -25,6 +25,7 @@ from paw.journal.records import (
 from paw.models.choice import Model
 from paw.registry.turn import Decision
 from paw.sessions.frames import Approval, Framed
+from paw.tools.tool import Output
 
 WRITE_S = 180  # longer than the journal's own deadline, for a session that has a queue
 
@@ -134,7 +135,7 @@ class Detach(Struct, frozen=True):
     link: "Link"
     call: Call
     command: str
-    work: Callable[[], Awaitable[str]]
+    work: Callable[[], Awaitable[Output]]
 
 
 Request = Say | Watch | Stop | Edit | Delete | Decide | GetPending
@@ -182,5 +183,5 @@ class Link:
     async def knows(self, url: str) -> bool:
         return await self._session.ask(Knows, self, url, within=WRITE_S)
 
-    async def detach(self, call: Call, command: str, work: Callable[[], Awaitable[str]]) -> None:
+    async def detach(self, call: Call, command: str, work: Callable[[], Awaitable[Output]]) -> None:
         await self._session.ask(Detach, self, call, command, work, within=WRITE_S)

@@ -19,6 +19,7 @@ _PLACEHOLDER = re.compile(r"\$\{((?:args|steps)(?:\.[\w-]+)+)\}")
 _QUOTES = re.compile(r"""\\.|'[^']*('|$)|"(?:\\.|[^"\\])*("|$)""", re.DOTALL)
 # After these, bash reads quotes in other ways, or evaluates what is in them.
 _INTRICATE = re.compile(r"(?<!<)<<(?!<)|`|(?<![\w$=/])#|\$\[|\$\{(?!\w+\})|\(\(|\[\[|\$'|[$\\]\Z")
+_READ_TWICE = re.compile(r"(?<![\w-])(?:eval|(?:ba|da|z|k)?sh(?: +-\w+)* +-\w*c)\s")
 _INTRICATE_IN_QUOTES = re.compile(r"`|\$[(\[]|\$\{(?!\w+\})")
 
 
@@ -51,27 +52,32 @@ class Listed(Struct):
 async def run_tool_batch(call: Batch, scope: Scope) -> Output:
     actions = await _actions(call, scope)
     values: dict[str, Any] = {"args": call.args or {}, "steps": {}}
-    results, reports = [], []
+    results, reports, tried = [], [], 0
     for index, action in enumerate(actions[: call.maxstep]):
         name = action.tool_name or action.tool
+        stop = call.stop_on_error if action.stop_on_error is None else action.stop_on_error
         try:
             arguments = _filled(action.arguments or action.args, values)
         except ToolError as error:
             reports.append(f"[step {index}: {name}, not run] {error}")
-            break
+            if stop:
+                break
+            values["steps"][str(index)] = {"text": "", "ok": False}
+            tried += 1
+            continue
         result = await scope.caller.step(index, name, msgspec.json.encode(arguments).decode())
         results.append(result)
+        tried += 1
         values["steps"][str(index)] = {"text": result.output, "ok": result.state == "success"}
         reports.append(f"[step {index}: {name}, {result.state}]\n{result.output}")
-        stop = call.stop_on_error if action.stop_on_error is None else action.stop_on_error
         if stop and (result.state != "success" or result.failed):
             break
     reports = reports[-1:] if call.last_only else reports
     share = OUTPUT_BYTES_MAX // len(reports) - 50
     if sum(map(len, reports)) > OUTPUT_BYTES_MAX:  # so that the last steps are not cut off whole
         reports = [r if len(r) <= share else f"{r[:share]}\n{TRUNCATED}" for r in reports]
-    if len(results) < len(actions):
-        reports.append(f"[paw] {len(actions) - len(results)} of {len(actions)} steps were not run.")
+    if skipped := len(actions) - tried:
+        reports.append(f"[paw] {skipped} of {len(actions)} steps were not run.")
     images = tuple(image for result in results for image in result.images)
     files = tuple(file for result in results for file in result.files)
     vouches = bool(results) and all(result.vouches for result in results)
@@ -129,11 +135,11 @@ def _filled(arguments: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]
 def _quoted_after(command: str, value: str) -> str:
     """In a command, a value stays one piece of text, inside whichever quotes are open."""
     quoted = list(_QUOTES.finditer(command))
-    if _INTRICATE.search(_QUOTES.sub(lambda q: q[0][0].replace("\\", "_"), command)) or any(
-        q[0][0] == '"' and _INTRICATE_IN_QUOTES.search(q[0]) for q in quoted
-    ):
+    bare = _QUOTES.sub(lambda q: q[0][0].replace("\\", "_"), command)
+    nested = any(q[0][0] == '"' and _INTRICATE_IN_QUOTES.search(q[0]) for q in quoted)
+    if nested or _INTRICATE.search(bare) or _READ_TWICE.search(bare):
         raise ToolError(
-            "A placeholder cannot be quoted safely after a heredoc, comment, test or nested "
+            "A placeholder cannot be quoted safely after a heredoc, comment, eval, sh -c or nested "
             "expansion. Set a variable from it first, as in v=${args.NAME}; and use that."
         )
     last = quoted[-1] if quoted else None

@@ -162,10 +162,7 @@ class ToolCaller:
         await self._session.show(self._call.id, text)
 
     async def detach(self, command: str, work: Callable[[], Awaitable[Output]]) -> None:
-        async def text() -> str:
-            return (await work()).text
-
-        await self._session.detach(self._call, command, text)
+        await self._session.detach(self._call, command, work)
 
     async def step(self, index: int, tool: str, arguments: str) -> Returned:
         return await self._calls.step(self._call, index, tool, arguments)

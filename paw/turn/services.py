@@ -17,6 +17,7 @@ from paw.models.gateway import GatewayMail
 from paw.registry import Registry
 from paw.sandbox.invocation import Sandboxes
 from paw.tools.scribe import Rewrite
+from paw.tools.tool import Output
 
 
 class Services(Struct, frozen=True, kw_only=True):
@@ -65,5 +66,5 @@ class Session(Protocol):
     async def knows(self, url: str) -> bool: ...
 
     async def detach(
-        self, call: Call, command: str, work: Callable[[], Awaitable[str]]
+        self, call: Call, command: str, work: Callable[[], Awaitable[Output]]
     ) -> None: ...

@@ -15,7 +15,7 @@ def test_git_knows_the_owners_name_and_nothing_else_of_theirs(tmp_path):
     assert listed.decode().splitlines() == ['user.name=-Zoë "Z"', "user.email=z@example.com"]
 
 
-def test_a_hidden_folder_is_offered_and_not_the_whole_home_around_it(tmp_path):
+def test_a_hidden_folder_is_offered_and_none_above_it(tmp_path):
     (papers := tmp_path / "papers").mkdir()
-    said = f"mkdir: cannot create directory ‘{papers}’: Read-only file system"
+    said = f"mkdir: cannot create directory ‘/{papers.parts[1]}’: Read-only file system"
     assert blocked_access(f"mkdir -p {papers}/new", said, "/", {}) == [f"write:{papers}"]

@@ -107,6 +107,8 @@ def test_a_value_stays_text_in_a_command(value, quote):
         'echo "got: $(echo ${args.v})"',
         "cat <<EOF\n${args.v}\nEOF",
         "# don't split\necho ${args.v}",
+        "sh -c 'echo ${args.v}'",
+        "eval echo ${args.v}",
         "echo `echo ${args.v}`",
         "echo \\${args.v}",
         "echo $'a ${args.v}'",
@@ -117,3 +119,10 @@ def test_a_value_stays_text_in_a_command(value, quote):
 def test_a_value_is_refused_where_quotes_would_not_hold(command):
     with pytest.raises(ToolError, match="cannot be quoted safely"):
         _filled({"command": command}, {"args": {"v": "a $(echo ran) b"}})
+
+
+async def test_a_placeholder_without_a_value_fails_only_its_step_if_so_asked(inside):
+    actions = steps(write("a", "${args.absent}"), write("b", "was ${steps.0.ok}"))
+    async with inside.running():
+        await use(inside, "run_tool_batch", actions=actions, stop_on_error=False)
+    assert contents(inside.files) == {"b": "was False"}

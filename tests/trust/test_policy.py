@@ -10,7 +10,7 @@ from paw.governance.effects import Configures, Connects, Reads, Runs, Writes
 from paw.governance.engine import Engine
 from paw.home.layout import Home
 from paw.home.settings import Files
-from paw.journal.records import Terms
+from paw.journal.records import Lesson, Terms
 from paw.sandbox.launcher import Confinement
 from paw.sandbox.view import Machine
 from paw.sandbox.warden.plan import READ
@@ -286,3 +286,8 @@ def test_a_widened_rule_does_not_lift_a_guard_that_could_not_have_taught_it(poli
 def test_a_deny_rule_with_a_path_covers_its_other_spellings(policy, rule, command):
     assert policy.set(f"deny run {rule}").run(command).decision == "deny"
     assert policy.set("deny run scripts/*").run("ls").decision == "sandbox"
+
+
+def test_a_grant_that_comes_with_a_message_lifts_a_guard(policy):
+    command = "git push --force origin main"
+    assert policy.run(command, granted=(Lesson("run", command),)).decision == "sandbox"

@@ -41,7 +41,7 @@ OPERATORS = _set("; & && || | |& ;; ;& ;;& ( ) $( <( >(")
 
 GAP = re.compile(rb"(?:[ \t\n]|(?<=[ \t\n;&|])\\\n|\\\n(?=[ \t]))*+")
 AFTER_KEYWORD = re.compile(r"(?:\\\n)*+(?:[ \t\n;&|()]|[<>](?!\()|\Z)")
-ENDS = re.compile(r"(?:exit|return)\b")
+ENDS = re.compile(r"exit(?![\w./-])")
 COMMENT = re.compile(r"#[^\n]*+")
 MISLEADING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 IN_TEST = re.compile(r"(?:[ \t\n&|()]|[<>](?!\()|\\\n)*+")
@@ -158,7 +158,7 @@ class Walker:
                     scanner.at = end
                     if not AFTER_KEYWORD.match(text, end):
                         notes.doubt()
-                    joint = "&&" if kind == "then" else joint
+                    joint = {"then": "&&", "!": "!"}.get(kind, joint)
                     if kind in ("function", "select"):
                         self.bashism()
                 elif kind == "comment":
@@ -172,7 +172,10 @@ class Walker:
                         notes.end_on_failure()
                     moves = notes.moves
                     self._statement(kind, child, node.type, feeders)
-                    joint, guarded = ";", len(notes.moves) > len(moves)
+                    guarded = len(notes.moves) > len(moves)
+                    if guarded and joint in ("||", "!"):
+                        notes.go_on_regardless()
+                    joint, guarded = ";", guarded and joint not in ("||", "!")
                     if piped:
                         notes.forked.add(len(notes.commands) - 1)
                     piped = False
