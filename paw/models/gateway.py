@@ -15,7 +15,7 @@ from paw.models import chat_completions
 from paw.models.choice import Provider
 from paw.models.exchange import REJECTED, Completion, ModelFailure, Request
 from paw.models.local.process import Endpoint, served
-from paw.models.pacing import Pacer, Sink
+from paw.models.pacing import WINDOW_S, Pacer, Sink, Trickle
 
 STREAMS_MAX = 4096
 EVENT_BYTES_MAX = 16_000_000
@@ -105,11 +105,14 @@ async def _exchange(
             kind = response.headers.get("Content-Type", "").lower()
             if response.status_code != 200 or not kind.startswith("text/event-stream"):
                 raise await _refusal(response)
+            trickle = Trickle()
             with trio.CancelScope() as reading:
                 async for event in httpx2.EventSource(response, EVENT_BYTES_MAX):
                     decoder.feed(event.data)
                     if event.data == chat_completions.DONE:
                         reading.deadline = min(reading.deadline, trio.current_time() + CLOSE_S)
+                    elif trickle.calls_for_rest() and decoder.finish is None:
+                        await trio.sleep(WINDOW_S)
     except httpx2.ReadTimeout:
         if decoder.finish is None:
             silent = f"it was silent for {client.timeout.read:g} s"

@@ -9,7 +9,7 @@ from paw.models import chat_completions
 from paw.models.choice import Provider
 from paw.models.exchange import Completion, ModelFailure, Request
 from paw.models.gateway import Complete, gateway
-from paw.models.pacing import Pacer
+from paw.models.pacing import Pacer, Trickle
 from supervisors import Child, supervised
 from tests.models.helpers import DONE, STREAM, answer_first, call, chunk, event
 
@@ -158,3 +158,12 @@ async def test_the_first_token_goes_at_once_and_later_ones_are_merged(autojump_c
         (20, Piece("de", False)),
         (100, Piece("f", False)),
     ]
+
+
+@pytest.mark.parametrize(("gap_ms", "rests"), [(0, False), (5, True), (100, False)])
+async def test_a_reader_rests_only_in_a_long_answer_of_quick_tokens(autojump_clock, gap_ms, rests):
+    trickle, said = Trickle(), []
+    for _ in range(100):
+        await trio.sleep(gap_ms / 1000)
+        said.append(trickle.calls_for_rest())
+    assert (any(said[:40]), said[-1]) == (False, rests)
