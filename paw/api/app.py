@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import msgspec
+import quart
 from quart import Request, Response
-from quart.globals import request_ctx
 from quart.wrappers.base import BaseRequestWebsocket
 from quart_trio import QuartTrio
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
@@ -74,7 +74,7 @@ def make_app(paw: Operations, routes: Sequence[Route], token: str, bound_to: str
         hints = typing.get_type_hints(route.handler, include_extras=True)
 
         async def view(scope: str | None = None, **variables: str) -> Response:
-            request = request_ctx.request
+            request = _request()
             call = Call(paw, request, scope or request.headers.get("X-Agent-Id"))
             return await guarded(request, route, lambda: _handle(route, hints, call, variables))
 
@@ -96,9 +96,15 @@ def make_app(paw: Operations, routes: Sequence[Route], token: str, bound_to: str
         async def refuse() -> Response:
             raise error
 
-        return await guarded(request_ctx.request, None, refuse)
+        return await guarded(_request(), None, refuse)
 
     return app
+
+
+def _request() -> Request:
+    """Itself, since a stream outlives the context that Quart's proxy reads."""
+    proxy: Any = quart.request
+    return typing.cast(Request, proxy._get_current_object())
 
 
 async def _handle(
