@@ -74,6 +74,13 @@ def commit(db: Connection, change: Change) -> None:
     audit.add(db, change.audited)
 
 
+def commit_and_claim(db: Connection, change: Change) -> bool:
+    """Whether this is the agent's first turn. In one transaction, so that only one chat's is."""
+    others = db.execute("SELECT 1 FROM chats WHERE busy OR last_finished_at LIMIT 1").fetchone()
+    commit(db, change)
+    return others is None
+
+
 def save_draft(db: Connection, chat: str, pieces: Sequence[Piece]) -> None:
     db.execute("INSERT INTO drafts (chat, pieces) VALUES (?, ?)", (chat, _json(pieces)))
 

@@ -72,9 +72,7 @@ def _need(given: str, line: str, command: str, cwd: str, view: Mapping[str, int]
     level, exists = level_of(real, view), os.path.exists(real)
     if level == WRITE or any(is_inside(real, folder) for folder in _NOT_FILES):
         return None
-    if "cannot create" in line and os.path.isdir(
-        real
-    ):  # it is there, but the command cannot see it
+    if "cannot create" in line and os.path.isdir(real):  # it is there, but hidden
         return _create_in(real, command, making_folder="create directory" in line)
     redirected = re.search(rf""">\|?\s*["']?{re.escape(given)}""", command)
     if _CHANGES_FOLDER.search(line) or (not exists and (redirected or _CHANGES_FILE.search(line))):

@@ -27,11 +27,13 @@ class Approvals:
         assert turn is not None
         about = question.call, question.target
         alike = [a for a, _ in turn.asked.values() if (a.call, a.target) == about]
-        if (known := alike[-1] if alike else None) is None or known.detail != question.detail:
+        if alike and alike[-1].detail == question.detail:
+            question = alike[-1]
+        else:
             outdated = [Decided(a.id, "withdrawn") for a in alike if a.id not in turn.decided]
             unheard = [Decided(question.id, "unattended")] if turn.said.terms.unattended else []
-            await log.write([*outdated, known := question, *unheard])
-        self._waiters.append((known.id, reply))
+            await log.write([*outdated, question, *unheard])
+        self._waiters.append((question.id, reply))
 
     async def decide(self, log: ChatLog, decision: Decision, sender: str, audience: str) -> Asked:
         """The rule is stored before the answer, so no crash leaves "always" meaning "once"."""

@@ -4,7 +4,6 @@ import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from sqlite3 import Connection
 from typing import Any
 
 from msgspec.structs import replace
@@ -179,7 +178,7 @@ class ChatLog:
         audited = [*self.unaudited, *auditing.entries(chat, self.turn, records, self.mask)]
         change = chats.Change(chat, records, accepted, taken, draft_done, audited)
         if self.first_run and chat.busy and not self.chat.busy:
-            self.first_run = await self._journal.run(_commit_and_claim, change)
+            self.first_run = await self._journal.run(chats.commit_and_claim, change)
         else:
             await self._journal.run(chats.commit, change)
         self.unaudited = []
@@ -194,10 +193,3 @@ class ChatLog:
         self.turn.apply(record)
         if isinstance(record.event, Closed):
             self.turn = None
-
-
-def _commit_and_claim(db: Connection, change: chats.Change) -> bool:
-    """Whether this is the agent's first turn. In one transaction, so that only one chat's is."""
-    others = db.execute("SELECT 1 FROM chats WHERE busy OR last_finished_at LIMIT 1").fetchone()
-    chats.commit(db, change)
-    return others is None

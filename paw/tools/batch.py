@@ -52,7 +52,7 @@ class Listed(Struct):
 async def run_tool_batch(call: Batch, scope: Scope) -> Output:
     actions = await _actions(call, scope)
     values: dict[str, Any] = {"args": call.args or {}, "steps": {}}
-    results, reports, tried = [], [], 0
+    results, reports = [], []
     for index, action in enumerate(actions[: call.maxstep]):
         name = action.tool_name or action.tool
         stop = call.stop_on_error if action.stop_on_error is None else action.stop_on_error
@@ -63,11 +63,9 @@ async def run_tool_batch(call: Batch, scope: Scope) -> Output:
             if stop:
                 break
             values["steps"][str(index)] = {"text": "", "ok": False}
-            tried += 1
             continue
         result = await scope.caller.step(index, name, msgspec.json.encode(arguments).decode())
         results.append(result)
-        tried += 1
         values["steps"][str(index)] = {"text": result.output, "ok": result.state == "success"}
         reports.append(f"[step {index}: {name}, {result.state}]\n{result.output}")
         if stop and (result.state != "success" or result.failed):
@@ -76,7 +74,7 @@ async def run_tool_batch(call: Batch, scope: Scope) -> Output:
     share = OUTPUT_BYTES_MAX // len(reports) - 50
     if sum(map(len, reports)) > OUTPUT_BYTES_MAX:  # so that the last steps are not cut off whole
         reports = [r if len(r) <= share else f"{r[:share]}\n{TRUNCATED}" for r in reports]
-    if skipped := len(actions) - tried:
+    if skipped := len(actions) - len(values["steps"]):
         reports.append(f"[paw] {skipped} of {len(actions)} steps were not run.")
     images = tuple(image for result in results for image in result.images)
     files = tuple(file for result in results for file in result.files)

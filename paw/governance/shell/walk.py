@@ -134,7 +134,7 @@ class Walker:
     def block(self, node: Node, inherited: Feeders) -> None:
         notes, scanner, text = self.notes, self.scanner, self.source.text
         feeders, first, piped = inherited, len(notes.commands), False
-        joint, guarded = "&&", False  # what precedes a statement; whether that follows a `cd`
+        joint, moved = "&&", False  # what precedes a statement; whether a `cd` is before that
         with notes:
             for kind, child in _flat(node, notes):
                 start, end = child.start_byte, child.end_byte
@@ -168,14 +168,15 @@ class Walker:
                         feeders, first = inherited, len(notes.commands)
                     if joint not in ("&&", "|"):
                         notes.go_on_regardless()
-                    if guarded and joint == "||" and ENDS.match(text, start):
+                    if moved and joint == "||" and ENDS.match(text, start):
                         notes.end_on_failure()
                     moves = notes.moves
                     self._statement(kind, child, node.type, feeders)
-                    guarded = len(notes.moves) > len(moves)
-                    if guarded and joint in ("||", "!"):
+                    moved = len(notes.moves) > len(moves)
+                    if moved and joint in ("||", "!"):
                         notes.go_on_regardless()
-                    joint, guarded = ";", guarded and joint not in ("||", "!")
+                        moved = False
+                    joint = ";"
                     if piped:
                         notes.forked.add(len(notes.commands) - 1)
                     piped = False
