@@ -51,6 +51,7 @@ class Terms(Struct, frozen=True, omit_defaults=True):
     level: str | None = None
     unattended: bool = False  # nobody is there to ask, so what would ask is denied
     granted: tuple[Lesson, ...] = ()
+    cwd: str = ""  # the real folder in which relative paths start, if not the work folder
 
 
 USUAL_TERMS = Terms()
