@@ -18,18 +18,23 @@ result, or ``none``. A client can tell from it that the tools really ran.
 Housekeeping calls (titles, memory, summaries) often quote the user's message. So a directive
 counts only if the request offers tools and its id has not been answered in full already.
 Every other request is counted as an extra call and gets a short reply.
+
+Plain answers (``id``, ``tokens``, ``delay_ms``, ``keep``) are also streamed in the protocols of
+Anthropic's Messages, OpenAI's Responses and Gemini, each at its vendor's path.
 """
 
 import argparse
 import asyncio
+import itertools
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 Json = dict[str, Any]
+Frames = tuple[bytes, list[bytes], bytes]  # before the tokens, one for each, and after them
 
 MODEL = "mock-model"
 PROOF = re.compile(r"PROOF (\d+)")
@@ -77,8 +82,8 @@ def json_response(value: Any, status: int = 200) -> bytes:
     return head.encode() + b"\r\n\r\n" + body
 
 
-def frame(data: str) -> bytes:
-    event = f"data: {data}\n\n".encode()
+def frame(data: str, ending: str = "\n\n") -> bytes:
+    event = f"data: {data}{ending}".encode()
     return b"%x\r\n%s\r\n" % (len(event), event)
 
 
@@ -89,6 +94,98 @@ def completion(kind: str, choices: list[Json], **more: Any) -> Json:
 def chunk(delta: Json, finish: str | None = None) -> bytes:
     choice = {"index": 0, "delta": delta, "finish_reason": finish}
     return frame(json.dumps(completion("chat.completion.chunk", [choice])))
+
+
+def named(kind: str, **fields: Any) -> bytes:
+    data = f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
+    return b"%x\r\n%s\r\n" % (len(data), data)
+
+
+def anthropic_frames(tokens: list[str], prompt: int, request: Json) -> Frames:
+    usage = {"input_tokens": prompt, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0}
+    message = {"id": "msg_" + "0" * 24, "type": "message", "role": "assistant", "model": MODEL}
+    start = {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    head = named("message_start", message=message | start)
+    head += named("content_block_start", index=0, content_block={"type": "text", "text": ""})
+    deltas = [
+        named("content_block_delta", index=0, delta={"type": "text_delta", "text": token})
+        for token in tokens
+    ]
+    stop = {"stop_reason": "end_turn", "stop_sequence": None}
+    tail = named("content_block_stop", index=0)
+    tail += named("message_delta", delta=stop, usage=usage | {"output_tokens": len(tokens)})
+    return head + named("ping"), deltas, tail + named("message_stop")
+
+
+def responses_frames(tokens: list[str], prompt: int, request: Json) -> Frames:
+    numbers = itertools.count()
+
+    def numbered(kind: str, **fields: Any) -> bytes:
+        return named(f"response.{kind}", sequence_number=next(numbers), **fields)
+
+    response = {"id": "resp_" + "0" * 50, "object": "response", "created_at": 0, "model": MODEL}
+    response |= {"status": "in_progress", "output": [], "parallel_tool_calls": True}
+    response |= {
+        "instructions": request.get("instructions"),
+        "tools": request.get("tools", []),
+        "tool_choice": "auto",
+    }
+    item: Json = {"id": "msg_" + "0" * 50, "type": "message", "role": "assistant"}
+    item |= {"status": "in_progress", "content": []}
+    part = {"type": "output_text", "annotations": [], "logprobs": [], "text": ""}
+    at = {"item_id": item["id"], "output_index": 0, "content_index": 0}
+    head = numbered("created", response=response) + numbered("in_progress", response=response)
+    head += numbered("output_item.added", output_index=0, item=item)
+    head += numbered("content_part.added", **at, part=part)
+    deltas = [
+        numbered("output_text.delta", **at, delta=token, logprobs=[], obfuscation="0" * 12)
+        for token in tokens
+    ]
+    part["text"] = "".join(tokens)
+    item |= {"status": "completed", "content": [part]}
+    usage = {
+        "input_tokens": prompt,
+        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+        "output_tokens": len(tokens),
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": prompt + len(tokens),
+    }
+    response |= {"status": "completed", "output": [item], "usage": usage}
+    tail = numbered("output_text.done", **at, text=part["text"], logprobs=[])
+    tail += numbered("content_part.done", **at, part=part)
+    tail += numbered("output_item.done", output_index=0, item=item)
+    return head, deltas, tail + numbered("completed", response=response)
+
+
+def gemini_frames(tokens: list[str], prompt: int, request: Json) -> Frames:
+    details = [{"modality": "TEXT", "tokenCount": prompt}]
+
+    def piece(text: str, count: int, **more: Any) -> bytes:
+        candidate = {"content": {"parts": [{"text": text}], "role": "model"}, "index": 0, **more}
+        usage = {
+            "promptTokenCount": prompt,
+            "candidatesTokenCount": count,
+            "totalTokenCount": prompt + count,
+            "promptTokensDetails": details,
+        }
+        value = {
+            "candidates": [candidate],
+            "usageMetadata": usage,
+            "modelVersion": MODEL,
+            "responseId": "0" * 23,
+        }
+        return frame(json.dumps(value), "\r\n\r\n")
+
+    deltas = [piece(token, count) for count, token in enumerate(tokens, 1)]
+    return b"", deltas, piece("", len(tokens), finishReason="STOP")
+
+
+def messages_of(request: Json) -> list[Json]:
+    """The conversation in any protocol, as far as `find_directive` reads it."""
+    if "contents" in request:
+        return [{"role": x.get("role", "user"), "content": x["parts"]} for x in request["contents"]]
+    given = request.get("messages") or request["input"]
+    return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
 
 class MockModel:
@@ -116,6 +213,12 @@ class MockModel:
         url = urlsplit(target)
         if url.path == "/v1/chat/completions":
             await self.chat(body, writer)
+        elif url.path == "/v1/messages":
+            await self.plain(body, writer, anthropic_frames)
+        elif url.path == "/v1/responses":
+            await self.plain(body, writer, responses_frames)
+        elif url.path.startswith("/v1beta/models/") and url.path.endswith(":streamGenerateContent"):
+            await self.plain(body, writer, gemini_frames)
         elif url.path == "/v1/models":
             models = [{"id": MODEL, "object": "model", "created": 0, "owned_by": "mock"}]
             writer.write(json_response({"object": "list", "data": models}))
@@ -138,10 +241,11 @@ class MockModel:
             "kept": self.kept.get(turn_id, []),
         }
 
-    async def chat(self, body: bytes, writer: asyncio.StreamWriter) -> None:
+    def begin(self, body: bytes) -> tuple[Json, Json, list[str]]:
+        """Counts a request. Gives it with its directive and the tool results so far."""
         request = self.last = json.loads(body)
         self.counts.update(requests=1, prompt_bytes=len(body))
-        script, results = find_directive(request["messages"])
+        script, results = find_directive(messages_of(request))
         if script is None or not request.get("tools") or script.get("id") in self.answered:
             self.counts.update(extra_requests=1, extra_bytes=len(body))
             script, results = {"tokens": 1}, []
@@ -149,6 +253,30 @@ class MockModel:
         self.attempts[turn_id] += 1
         if script.get("keep"):
             self.kept[turn_id].append(request)
+        return request, script, results
+
+    async def plain(
+        self,
+        body: bytes,
+        writer: asyncio.StreamWriter,
+        frames: Callable[[list[str], int, Json], Frames],
+    ) -> None:
+        request, script, _ = self.begin(body)
+        tokens = reply_tokens(script.get("id", "ok"), script.get("tokens", 20))
+        head, deltas, tail = frames(tokens, len(body) // 4, request)
+        paced = len(deltas) - 1 if script.get("delay_ms") else 0
+        writer.write(STREAM_HEAD + head)
+        for item in deltas[:paced]:
+            writer.write(item)
+            await writer.drain()
+            await asyncio.sleep(script["delay_ms"] / 1000)
+        writer.write(b"".join([*deltas[paced:], tail, STREAM_TAIL]))
+        if "id" in script:
+            self.answered.add(script["id"])
+
+    async def chat(self, body: bytes, writer: asyncio.StreamWriter) -> None:
+        request, script, results = self.begin(body)
+        turn_id = script.get("id", "ok")
         spoiled = self.attempts[turn_id] <= script.get("fault_times", float("inf"))
         fault = script.get("fault") if spoiled else None
         if fault in ("429", "500"):
