@@ -10,7 +10,8 @@ from paw.api.server import http
 from paw.home.layout import Home
 from paw.home.settings import settings
 from paw.models.choice import Provider
-from paw.models.gateway import STREAMS_MAX, GatewayMail, MakeTransport, gateway
+from paw.models.connection import STREAMS_MAX
+from paw.models.gateway import GatewayMail, MakeTransport, gateway
 from paw.registry import Registry
 from paw.sandbox.launcher import launcher
 from paw.workspaces.operations import Operations

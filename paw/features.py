@@ -1,8 +1,9 @@
 """Everything that paw ships with, as entries for the registry."""
 
-from paw.api import agents, chats, console, openai, system, trust
+from paw.api import agents, chats, console, models, openai, system, trust, usage
+from paw.loops import coding, goal, mission, modes
 from paw.registry import Feature
-from paw.tools import batch, clock, files, media, search, shell, web, web_search
+from paw.tools import batch, clock, files, media, search, shell, spending, web, web_search
 from paw.turn import calls, commands, persona
 
 BUILT_IN = (
@@ -19,14 +20,19 @@ BUILT_IN = (
             web.web_fetch,
             web_search.web_search,
             media.view_image,
+            media.view_video,
+            media.view_audio,
             media.send_file_to_user,
             clock.get_current_time,
             clock.set_user_timezone,
+            spending.get_token_usage,
         ),
         tool_middlewares=(calls.tidy_output,),
     ),
     persona.FEATURE,
     commands.FEATURE,
+    modes.FEATURE,
+    Feature(modes=(goal.MODE, mission.MODE, coding.MODE)),
     Feature(
         routes=(
             *system.routes,
@@ -35,6 +41,8 @@ BUILT_IN = (
             *agents.routes,
             *openai.routes,
             *trust.routes,
+            *models.routes,
+            *usage.routes,
         )
     ),
 )

@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 
 import httpx2
 
+from tests.support.missions import carrying_out
 from tests.support.model import script
 from tests.support.outside import frames_of, need, until
 
@@ -114,3 +115,17 @@ def test_a_really_full_disk_refuses_work_and_recovers(stopped):
     filler.unlink()
     paw.ask("after")
     assert texts(paw.history()["messages"], "assistant") == ["echo: before", "echo: after"]
+
+
+def test_a_mission_that_is_killed_halfway_finishes(stopped):
+    carrying_out(stopped.model, wait=0.2, count=4)
+    stopped.start().ask("/mission build a shed")
+    log = stopped.files / "work.log"
+    with stopped.stream("/mission go"):
+        until(lambda: b"2 of 4" in stopped.http.get(f"/api/chats/{stopped.chat()['id']}").content)
+        stopped.kill()
+    assert "4" not in log.read_text()
+    stopped.start()
+    until(lambda: stopped.chat()["status"] == "idle")
+    last = stopped.history()["messages"][-1]["content"][0]["text"]
+    assert (last, log.read_text()) == ("The mission is complete: all 4 stories pass.", "1234")

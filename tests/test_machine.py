@@ -30,10 +30,27 @@ DAY_S = 86_400
 CHANGE = re.compile(r"change-\d+(-after)?$")
 SESSIONS = st.sampled_from(["a", "b"])
 ASKING = ["ask", "ask_twice", "batch"]
-KINDS = ["change", "look", "both", "retry", "fail", "bad", "forbidden", *ASKING]
+KINDS = [
+    "change",
+    "look",
+    "both",
+    "retry",
+    "fail",
+    "bad",
+    "forbidden",
+    "quota",
+    "cut_off",
+    "loop",
+    *ASKING,
+]
 STEPS = st.lists(st.sampled_from(KINDS), max_size=3)
 # Names under q/ ask, until "always" is said of their folder. Those under no/ are denied.
 RULES = "rules:\n  q: {action: ask, read: q}\n  never: {action: deny, read: 'no'}\n"
+CONFIGS = [
+    *("name: A", "model: openai:b", "max_iterations: 2", "name: ["),
+    *("fallback_models: openai:c", "budget: {turn_tokens: 4k}"),
+    "loop: {gates: [{type: qualitative_rubric}, {type: timeout, params: {max_seconds: 5}}]}",
+]
 EDITS = [RULES, RULES + "  more: {action: deny, read: q/d}\n", "rules: ["]
 
 
@@ -109,6 +126,9 @@ class Daemon(RuleBasedStateMachine):
             "both": {"calls": [look("x"), change(name, 1), look("y", 1)]},
             "retry": {"text": "a b c d", "calls": [look("x")], "fault": "cut", "times": 1},
             "fail": {"fault": 401},
+            "quota": {"calls": [change(name)], "fault": 402, "times": 1},
+            "cut_off": {"calls": [change(name), ("change", '{"na')], "finish": "length"},
+            "loop": {"calls": [look("x")]},
             "bad": {"calls": [("nothing", "{"), ("read_file", {"file_path": "../agent.yaml"})]},
         }[kind]
 
@@ -137,6 +157,13 @@ class Daemon(RuleBasedStateMachine):
         self.submit(session, script(self.step(kind), "one two"))
         self.wait(1.5)
 
+    @rule(session=SESSIONS, steps=STEPS, status=st.sampled_from(["complete", "blocked"]))
+    def set_a_goal(self, session, steps, status):
+        ending = {"calls": [("update_goal", {"status": status})]}
+        self.submit(
+            session, script(*map(self.step, steps), "so far", ending, "one two", say="/goal do")
+        )
+
     @rule(pick=st.integers(0, 3), answer=st.sampled_from(["once", "denied", "chat", "always"]))
     def answer(self, pick, answer):
         async def decide():
@@ -162,7 +189,10 @@ class Daemon(RuleBasedStateMachine):
         if text.endswith("["):
             policy.write_text(RULES)
 
-    @rule(session=SESSIONS, name=st.sampled_from(["stop", "clear", "status", "restart"]))
+    @rule(
+        session=SESSIONS,
+        name=st.sampled_from(["stop", "clear", "status", "restart", "code", "mode off"]),
+    )
     def command(self, session, name):
         self.submit(session, f"/{name}")
 
@@ -195,7 +225,7 @@ class Daemon(RuleBasedStateMachine):
 
         self.world.do(spin)
 
-    @rule(text=st.sampled_from(["name: A", "model: openai:b", "max_iterations: 2", "name: ["]))
+    @rule(text=st.sampled_from(CONFIGS))
     def reload(self, text):
         if text.endswith("["):  # nothing starts on a broken file, so let restarts finish first
             self.wait(60)
@@ -262,7 +292,12 @@ class Daemon(RuleBasedStateMachine):
         for session, accepted in self.accepted.items():
             if accepted:
                 assert not (await self.inside.chat(session)).busy
-                check_records(await self.inside.records(session), accepted)
+                check_records(records := await self.inside.records(session), accepted)
+                whole = sum(
+                    isinstance(r.event, Replied) and r.event.status == "whole" for r in records
+                )
+                spent = (await self.inside.spent("chat")).get((await self.inside.chat(session)).id)
+                assert whole <= (spent.call_count - spent.estimated_calls if spent else 0)
         for session, told in self.readers:
             await told.finish(await self.inside.rejoin(session, told.position))
             final = [m for m in told.response["output"] if m["type"] in ("message", "reasoning")]
@@ -291,5 +326,6 @@ def check_records(records, accepted):
 
 TestDaemon = Daemon.TestCase
 TestDaemon.settings = settings(
-    max_examples=int(60 * float(os.environ.get("PAW_TEST_EXAMPLES", "1"))), stateful_step_count=30
+    max_examples=int(60 * float(os.environ.get("PAW_TEST_EXAMPLES", "1"))),
+    stateful_step_count=30,
 )

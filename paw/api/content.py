@@ -5,7 +5,7 @@ import binascii
 import io
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import trio
@@ -15,7 +15,7 @@ from paw.errors import Invalid, TooLarge
 from paw.governance import paths
 from paw.home.settings import Settings
 from paw.journal.records import File, Image, Part, Text
-from paw.tools import images
+from paw.tools import clips, images
 
 TEXT_CHARS_MAX = 1_000_000
 ATTACHMENTS_MAX = 32
@@ -35,6 +35,7 @@ class GivenPart(Struct):
     video_url: str | None = None
     filename: str | None = None
     data: Any = None
+    input_audio: dict[str, Any] | None = None
 
 
 Given = str | list[GivenPart] | None
@@ -70,6 +71,11 @@ def _part(part: GivenPart, settings: Settings) -> Part:
                 return Text(msgspec.json.encode(part.data).decode())
             case "image" | "image_url" if image:
                 return _image(image, settings)
+            case "audio" | "input_audio" if isinstance(
+                given := (part.input_audio or {}).get("data", part.data), str
+            ):
+                with _opened(given, settings) as file:
+                    return clips.prepare("audio", file)
             case "file" | "video" if url := part.file_url or part.video_url:
                 paths.file_at(real := _locate(url, settings)).close()
                 return File(real, part.filename or os.path.basename(real))
@@ -81,13 +87,18 @@ def _part(part: GivenPart, settings: Settings) -> Part:
 def _image(url: str, settings: Settings) -> Image:
     if url.startswith(("http://", "https://")):
         return Image(url)
-    if not url.startswith("data:"):
-        with paths.file_at(_locate(url, settings)) as file:
-            return images.prepare(file)
+    with _opened(url, settings) as file:
+        return images.prepare(file)
+
+
+def _opened(given: str, settings: Settings) -> BinaryIO:
+    """A data URL, a file of the work folder, or bare base64, which has no dot."""
+    if not given.startswith("data:") and ("." in given or len(given) < 256):
+        return paths.file_at(_locate(given, settings))
     try:
-        return images.prepare(io.BytesIO(base64.b64decode(url.partition(",")[2])))
+        return io.BytesIO(base64.b64decode(given.rpartition(",")[2]))
     except (binascii.Error, ValueError):
-        raise Invalid("An image's data URL is not valid base64.") from None
+        raise Invalid("An attachment's data is not valid base64.") from None
 
 
 def _locate(url: str, settings: Settings) -> str:

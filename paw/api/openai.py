@@ -171,10 +171,12 @@ class Answer:
                 return self._chunk({"content": _question(frame)})
             case frames.Heartbeat():
                 return b": waiting\n\n"
-            case frames.Message(status="in_progress"):
+            case frames.Message(status="in_progress") if frame.type != "notice":
                 reasoning = frame.type == "reasoning"
                 self._fields[frame.id] = "reasoning_content" if reasoning else "content"
-            case frames.Content(msg_id=str(source)) if text := _text(frame):
+            case frames.Content(msg_id=str(source)) if source in self._fields and (
+                text := _text(frame)
+            ):
                 if not frame.delta and source in self._sent:
                     return b""  # the whole of what has been streamed
                 field = self._fields[source]

@@ -1,16 +1,15 @@
 """`paw config` and `paw secrets`. They edit the files, which a running daemon then follows."""
 
 import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from paw.cli import setup
 from paw.cli.terminal import as_json, harmless, show_json, show_table
 from paw.errors import NotFound
-from paw.home.layout import Home
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -20,16 +19,12 @@ if TYPE_CHECKING:
 of_agent = click.option("-a", "--agent", help="Use this agent's agent.yaml, not config.yaml.")
 
 
-def _home() -> Home:
-    home = Home.from_environment()
-    home.prepare()
-    return home
-
-
 def _file(agent: str | None) -> tuple[Path, "type[BaseModel]"]:
     from paw.home.config import AgentConfig, Config
 
-    return (_home().agent(agent).config, AgentConfig) if agent else (_home().config, Config)
+    return (
+        (setup.home().agent(agent).config, AgentConfig) if agent else (setup.home().config, Config)
+    )
 
 
 def _flat(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -73,7 +68,7 @@ def show(agent: str | None, as_json: bool) -> None:
 def get(key: str, agent: str | None) -> None:
     """Print one setting."""
     from paw.home import yamlfile
-    from paw.home.config import spelling
+    from paw.home.fields import spelling
 
     value = yamlfile.load(*_file(agent)).model_dump(mode="json")
     for name in map(spelling, key.split(".")):
@@ -95,7 +90,7 @@ def set_(key: str, value: str, agent: str | None) -> None:
     if agent:
         yamlfile.edit(*_file(agent), changes)
     else:
-        agents.edit_config(_home(), changes)
+        agents.edit_config(setup.home(), changes)
 
 
 @config.command()
@@ -113,7 +108,7 @@ def check() -> None:
     """Check every config file of the home."""
     from paw.home import settings
 
-    settings.check(_home())
+    settings.check(setup.home())
     click.echo("The config is valid.")
 
 
@@ -128,7 +123,7 @@ def keys() -> None:
 def _store() -> "Secrets":
     from paw.home.secrets import Secrets
 
-    return Secrets(_home())
+    return Secrets(setup.home())
 
 
 @click.group(invoke_without_command=True)
@@ -150,11 +145,7 @@ def list_secrets() -> None:
 @click.argument("name")
 def set_secret(name: str) -> None:
     """Store a secret, typed at a prompt or piped in, so that no shell history has it."""
-    if sys.stdin.isatty():
-        value = click.prompt(f"Value of {name}", hide_input=True, err=True)
-    else:
-        value = sys.stdin.buffer.read(1_000_000).decode("utf-8-sig", "replace")
-    _store().set(name, value)
+    _store().set(name, setup.read_secret(f"Value of {name}"))
 
 
 @secrets.command("delete")

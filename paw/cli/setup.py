@@ -1,6 +1,7 @@
 """Choosing a model: on the first run, and with `paw setup`."""
 
 import os
+import sys
 from urllib.parse import urlsplit
 
 import click
@@ -15,9 +16,20 @@ from paw.models.local import catalog, download
 @click.option("-m", "--model", help="Use this provider:model without asking.")
 def setup(model: str | None) -> None:
     """Choose the default model, and download it if it is a local one."""
-    home = Home.from_environment()
-    home.prepare()
-    click.echo(f"The default model is {_make_default(home, model or _interview(home))}.")
+    click.echo(f"The default model is {_make_default(home(), model or _interview(home()))}.")
+
+
+def home() -> Home:
+    found = Home.from_environment()
+    found.prepare()
+    return found
+
+
+def read_secret(prompt: str) -> str:
+    """Typed or piped in, so that no shell history has it."""
+    if sys.stdin.isatty():
+        return str(click.prompt(prompt, hide_input=True, err=True))
+    return sys.stdin.buffer.read(1_000_000).decode("utf-8-sig", "replace")
 
 
 def ensure(home: Home, configured: str | None, wanted: str | None) -> None:
@@ -25,18 +37,18 @@ def ensure(home: Home, configured: str | None, wanted: str | None) -> None:
     if configured is None:
         _make_default(home, wanted or _interview(home))
     else:
-        _fetch(home, wanted or configured)
+        fetch(home, wanted or configured)
 
 
 def _make_default(home: Home, name: str) -> str:
     from paw.home import yamlfile
     from paw.home.config import Config
 
-    _fetch(home, name)
+    fetch(home, name)
     return str(yamlfile.edit(home.config, Config, {"model": name}).model)
 
 
-def _fetch(home: Home, name: str) -> None:
+def fetch(home: Home, name: str) -> None:
     provider, _, model = (part.strip() for part in name.partition(":"))
     if provider.lower() != "local":
         return
@@ -58,13 +70,31 @@ def _interview(home: Home) -> str:
         "Which model should paw use?\n"
         "  1  Qwen3 4B on this machine: private and free, calls tools, 2.5 GB, needs 6 GB of RAM\n"
         "  2  SmolLM2 135M on this machine: a 270 MB trial that chats but cannot call tools\n"
-        "  3  A server with an OpenAI-style API, such as OpenAI, Ollama or vLLM",
+        "  3  A server with an OpenAI-style API, by its URL\n"
+        "  4  A known provider, such as OpenAI, Anthropic, Gemini, DeepSeek or Ollama",
         err=True,
     )
-    choice = click.prompt("Choice", default=1, type=click.IntRange(1, 3), err=True)
-    if choice == 3:
-        return _add_provider(home)
+    choice = click.prompt("Choice", default=1, type=click.IntRange(1, 4), err=True)
+    if choice >= 3:
+        return _add_provider(home) if choice == 3 else _pick_preset(home)
     return f"local:{catalog.RECOMMENDED if choice == 1 else catalog.TRIAL}"
+
+
+def _pick_preset(home: Home) -> str:
+    from paw.home.providers import presets
+    from paw.home.secrets import Secrets
+
+    name = click.prompt(
+        "Provider", type=click.Choice(list(presets()), case_sensitive=False), err=True
+    )
+    preset = presets()[name]
+    if not (preset.key_optional or any(key in os.environ for key in preset.key_variables)):
+        Secrets(home).set(preset.key_variables[0], read_secret("API key"))
+    if not (preset.base_url or preset.url_variable in os.environ):
+        from paw.home import agents
+
+        agents.edit_config(home, {f"providers.{name}.base_url": click.prompt("Endpoint", err=True)})
+    return f"{name}:{click.prompt('Model name', err=True).strip()}"
 
 
 def _add_provider(home: Home) -> str:

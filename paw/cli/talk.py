@@ -79,6 +79,8 @@ class Conversation:
                 last = frame if frame.get("object") == "response" else last
                 if display is not None:
                     display.show(frame)
+                if frame.get("type") == "notice" and frame["content"]:
+                    note(f"paw: {frame['content'][0]['text']}")
                 if frame.get("type") == "approval" and frame["status"] == "pending":
                     self._question(frame)
         except KeyboardInterrupt:

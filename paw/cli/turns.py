@@ -91,6 +91,8 @@ class Display:
         data = frame["content"][0].get("data")
         if frame.get("superseded") and frame["id"] in self._shown:
             note("That answer broke off. It starts again:")
+        elif kind == "plugin_call_output" and "diff" in data:
+            note(data["diff"])
         elif kind == "plugin_call":
             note(f"→ {data['name']} {_brief(data['arguments'])}")
         elif kind == "plugin_call_output" and data["state"] != "success":

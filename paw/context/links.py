@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from paw.context.transcript import Entry
-from paw.journal.records import Returned, Text
+from paw.journal.records import Text
+from paw.models.exchange import Step
 
 
 def is_given(url: str, entries: Sequence[Entry]) -> bool:
@@ -21,8 +22,8 @@ def is_given(url: str, entries: Sequence[Entry]) -> bool:
 
 def _trusted(entries: Sequence[Entry]) -> Iterator[str]:
     for content in (entry.content for entry in reversed(entries)):
-        if isinstance(content, Returned) and content.vouches:
-            yield content.output
-        elif isinstance(content, tuple):
+        if isinstance(content, Step):
+            yield from (result.output for result in content.results if result.vouches)
+        else:
             texts = (part.text for part in content if isinstance(part, Text))
-            yield from (text for text in texts if not text.startswith("[paw] "))
+            yield from (text for text in texts if not text.startswith(("[paw] ", "[Audio, ")))

@@ -9,7 +9,7 @@ from paw.governance.effects import Connects, Effect, Reads, Runs, Writes
 from paw.governance.engine import Engine
 from paw.governance.verdict import Decision
 from paw.home import yamlfile
-from paw.home.config import spelling
+from paw.home.fields import spelling
 from paw.home.layout import AgentFolder
 from paw.home.policy import PolicyFile
 from paw.home.settings import Settings

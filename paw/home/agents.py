@@ -9,7 +9,8 @@ from pathlib import Path
 from paw.disk import write_private
 from paw.errors import Conflict, Invalid, TooMany
 from paw.home import yamlfile
-from paw.home.config import AgentConfig, Config, spelling
+from paw.home.config import AgentConfig, Config
+from paw.home.fields import spelling
 from paw.home.layout import AGENT_ID, AgentFolder, Home
 
 AGENTS_MAX = 256

@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 
 from paw.errors import Invalid
 from paw.home import yamlfile
-from paw.home.config import REFERENCE
+from paw.home.fields import REFERENCE
 from paw.home.layout import Home
 from paw.home.secrets import Secrets
 

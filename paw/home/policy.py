@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from paw.home.config import Many, Named, Section, lower_case
+from paw.home.fields import Many, Named, Section, lower_case
 
 Subject = Literal["run", "command", "read", "write", "connect", "tool"]
 SUBJECTS: tuple[Subject, ...] = ("run", "command", "read", "write", "connect", "tool")

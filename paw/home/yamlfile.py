@@ -19,7 +19,7 @@ from ruamel.yaml.reader import ReaderError
 
 from paw.disk import exclusive, write_private
 from paw.errors import Invalid
-from paw.home.config import spelling
+from paw.home.fields import NOT_TEXT, Plain, spelling
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -110,7 +110,7 @@ def value_of(text: str) -> object:
         return _Document("The value", text).root.data
     if re.fullmatch("[1-9][0-9]{0,14}", text):
         return int(text)
-    return {"true": True, "false": False}.get(text, text)
+    return {"true": True, "false": False}.get(text, Plain(text))
 
 
 def _check_size(path: Path | str, size: int) -> None:
@@ -207,7 +207,7 @@ class _Document:
         elif isinstance(event, events.ScalarEvent):
             # JSON writes an emoji as two escapes, which YAML does not join.
             value = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-            data = None if not event.style and value in _NULLS else value
+            data = value if event.style else None if value in _NULLS else Plain(value)
             end = start + len(self.text[start:end].rstrip(" \n"))
             node = _Node(data, start, end, event.style or "", event.anchor)
         else:
@@ -341,7 +341,8 @@ def _scalar(value: object, style: str = "") -> str:
     if isinstance(value, str) and value.isprintable():
         if style == "'":
             return "'" + value.replace("'", "''") + "'"
-        if style != '"' and _PLAIN.fullmatch(value) and value not in _NULLS:
+        stays_text = isinstance(value, Plain) or not NOT_TEXT.fullmatch(value)
+        if style != '"' and stays_text and _PLAIN.fullmatch(value) and value not in _NULLS:
             return value
     return _quoted(value)
 

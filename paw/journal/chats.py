@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from paw.errors import NotFound
-from paw.journal import audit
+from paw.journal import audit, usage
 from paw.journal.records import Chat, ChatKey, Event, Piece, Record, Said, Waiting
 
 _COLUMNS = ", ".join(Chat.__struct_fields__)
@@ -43,6 +43,7 @@ class Change(Struct, frozen=True):
     taken: Sequence[str] = ()  # ids of waiting messages that are now records
     draft_done: bool = False
     audited: Sequence[audit.Entry] = ()
+    spent: Sequence[usage.Spent] = ()
 
 
 def load(db: Connection, key: ChatKey) -> Loaded:
@@ -72,6 +73,7 @@ def commit(db: Connection, change: Change) -> None:
     if change.draft_done:
         db.execute("DELETE FROM drafts WHERE chat = ?", (chat,))
     audit.add(db, change.audited)
+    usage.add(db, change.spent)
 
 
 def commit_and_claim(db: Connection, change: Change) -> bool:

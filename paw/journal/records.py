@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 OWNER = "owner"  # the audience of whoever holds the API's token
+TRUNCATED = "<<<TRUNCATED>>>"  # where some text has been left out
 STEP_MARK = "\x1f"  # between the id of a batch and the number of its step
 
 
@@ -20,12 +21,17 @@ class Image(Stored, frozen=True):
     url: str  # a data URL, or one that the provider fetches
 
 
+class Clip(Stored, frozen=True):
+    url: str  # a data URL of audio or video
+
+
 class File(Stored, frozen=True):
     path: str
     name: str
 
 
-Part = Text | Image | File
+Media = Image | Clip
+Part = Text | Media | File
 
 
 class Earlier(Struct, frozen=True):
@@ -68,6 +74,7 @@ class Said(Stored, frozen=True):
     before: tuple[Earlier, ...] = ()
     notice: bool = False  # paw's own, such as the result of a background command
     terms: Terms = USUAL_TERMS
+    alone: bool = False  # a command that goes on to the model, and so joins no running turn
 
     @property
     def text(self) -> str:
@@ -76,6 +83,40 @@ class Said(Stored, frozen=True):
 
 class Notice(Stored, frozen=True):
     """Something that paw tells the model."""
+
+    text: str
+
+
+class Told(Stored, frozen=True):
+    """Something that paw tells the user, beside the model's answer."""
+
+    text: str
+
+
+class Nudged(Stored, frozen=True):
+    """A gate has told the model to go on."""
+
+    gate: str
+    text: str
+    reset: bool = False  # the other gates start counting again
+    about: str = ""  # for the gate itself, such as the story that it is about
+    signal: str = ""  # a reply of just this word is meant for the gate, and is not shown
+
+
+class ModeSet(Stored, frozen=True):
+    name: str
+    state: str | None = None  # the mode's own; None when the chat leaves it
+
+
+class Withheld(Stored, frozen=True):
+    """A model has refused these kinds of content. Of those so far, it is sent no more."""
+
+    model: str
+    kinds: tuple[str, ...]
+
+
+class Heard(Stored, frozen=True):
+    """The words of the oldest audio in this turn that had none yet. They take its place."""
 
     text: str
 
@@ -93,12 +134,22 @@ class Call(Struct, frozen=True, omit_defaults=True):
     name: str
     arguments: str  # as the model wrote them, valid JSON or not
     opaque: str = ""  # a JSON object of fields that the provider wants back
+    cut: bool = False  # the model's length limit fell inside it
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
-    input: int = 0
+    input: int = 0  # with those that were read from the cache or written to it
     output: int = 0
     cached: int = 0
+    written: int = 0
+    cost: float | None = None  # in US dollars
+
+
+class Slot(Struct, frozen=True, omit_defaults=True):
+    """One item of an answer, in its place, with the fields that its provider wants back."""
+
+    fields: str  # a JSON object
+    holds: int | Literal["text"] | None = None  # the text, the call with this index, or no more
 
 
 class Replied(Stored, frozen=True):
@@ -114,6 +165,9 @@ class Replied(Stored, frozen=True):
     # "cut" by a stop or a failure; "retried" in its place; "lost" to a restart
     status: Literal["whole", "cut", "retried", "lost"] = "whole"
     pieces: tuple[int, ...] = ()  # lengths as streamed, negative for reasoning, for exact replay
+    protocol: str = ""  # whose `slots` these are
+    slots: tuple[Slot, ...] = ()
+    quiet: bool = False  # its text was meant for a gate
 
 
 class Started(Stored, frozen=True):
@@ -129,10 +183,11 @@ class Returned(Stored, frozen=True):
     call: str
     output: str
     state: CallState = "success"
-    images: tuple[Image, ...] = ()  # for the model
+    images: tuple[Media, ...] = ()  # for the model
     files: tuple[File, ...] = ()  # for the user
     vouches: bool = False  # the URLs in it come from a search or a page
     failed: bool = False  # it ran, as a command that exits with an error does
+    diff: str = ""  # for the user
 
 
 class Stepped(Stored, frozen=True):
@@ -209,6 +264,11 @@ Event = (
     | Stepped
     | Asked
     | Decided
+    | Told
+    | Nudged
+    | ModeSet
+    | Withheld
+    | Heard
 )
 
 
@@ -264,6 +324,7 @@ class Chat(Struct, frozen=True):
     head: int = 0  # the newest record
     since: int = 0  # the oldest turn that the model still sees
     busy: bool = False  # it has an open turn or a waiting message
+    modes: str = "{}"  # in JSON: the state of each mode that it is in
 
     @property
     def key(self) -> ChatKey:
@@ -273,6 +334,11 @@ class Chat(Struct, frozen=True):
 def outer_call(call: str) -> str:
     """The id of the batch that a step belongs to. Any other call is its own."""
     return call.partition(STEP_MARK)[0]
+
+
+def kind_of(media: Media) -> str:
+    """image, audio or video."""
+    return "image" if isinstance(media, Image) else media.url[5:10]
 
 
 def text_of(parts: tuple[Part, ...]) -> str:

@@ -42,6 +42,23 @@ MIGRATIONS = (
     );
     CREATE INDEX audit_by_chat ON audit (chat);
     """,
+    """
+    ALTER TABLE chats ADD COLUMN modes TEXT NOT NULL DEFAULT '{}';
+    CREATE TABLE usage (
+        at REAL NOT NULL, chat TEXT NOT NULL, turn INTEGER NOT NULL, source TEXT NOT NULL,
+        unattended INTEGER NOT NULL, model TEXT NOT NULL, input INTEGER NOT NULL,
+        output INTEGER NOT NULL, cached INTEGER NOT NULL, written INTEGER NOT NULL, cost REAL,
+        guessed INTEGER NOT NULL
+    );
+    CREATE INDEX usage_by_time ON usage (at);
+    INSERT INTO usage
+        SELECT at, chat, turn, channel, 0, json_extract(event, '$.model'),
+            coalesce(json_extract(event, '$.usage.input'), 0),
+            coalesce(json_extract(event, '$.usage.output'), 0),
+            coalesce(json_extract(event, '$.usage.cached'), 0), 0, NULL, 0
+        FROM records JOIN chats ON chats.id = chat
+        WHERE json_extract(event, '$.kind') = 'replied' AND json_extract(event, '$.model') > '';
+    """,
 )
 
 

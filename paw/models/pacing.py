@@ -16,12 +16,12 @@ class Trickle:
     """Tells a reader when to rest for a window, and then read several tokens on one waking."""
 
     def __init__(self) -> None:
-        self._began = self._last = trio.current_time()
+        self._began = self.last = trio.current_time()
 
     def calls_for_rest(self) -> bool:
         """After an event that was waited for, but only briefly. A short answer is never held up."""
-        last, self._last = self._last, trio.current_time()
-        return WINDOW_S / 100 < self._last - last < WINDOW_S / 2 and (
+        last, self.last = self.last, trio.current_time()
+        return WINDOW_S / 100 < self.last - last < WINDOW_S / 2 and (
             last - self._began > SHORT_ANSWER_S
         )
 

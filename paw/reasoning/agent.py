@@ -4,6 +4,7 @@ Its context is that turn alone. Earlier turns stay in the transcript, already en
 what keeps a long chat as fast as a short one.
 """
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
@@ -75,7 +76,7 @@ class TurnModel(ChatModelBase):
 class Reasoner:
     def __init__(self, brief: Brief) -> None:
         self._brief, self._bridge = brief, Bridge()
-        self._steps = brief.steps_done
+        self._steps = 0
         self._calls: dict[str, Call] = {}  # by ids of our own: a provider's may repeat
         self._told: set[str] = set()
         self._world: World
@@ -88,7 +89,7 @@ class Reasoner:
             state=AgentState(context=[UserMsg("user", brief.question)]),
             injection_config=InjectionConfig(inject_runtime_state=False),
             react_config=ReActConfig(
-                max_iters=max(0, brief.steps_max - brief.steps_done),
+                max_iters=sys.maxsize,  # the gates decide
                 interruption_raise_cancelled_error=True,
             ),
         )

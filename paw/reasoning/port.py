@@ -17,8 +17,6 @@ class Brief(Struct, frozen=True):
     system: str
     question: str
     tools: tuple[ToolSchema, ...]
-    steps_done: int  # before a restart
-    steps_max: int
     middlewares: Sequence[object]
 
 

@@ -7,7 +7,8 @@ from msgspec import UNSET, Struct, UnsetType
 
 from paw.context.transcript import Entry
 from paw.home.settings import Settings
-from paw.journal.records import Asked, Chat, Closed, Said
+from paw.journal.records import Asked, Chat, Closed, Said, Terms
+from paw.models.desk import Desk
 
 
 class Standing(Struct, frozen=True):
@@ -16,6 +17,7 @@ class Standing(Struct, frozen=True):
     running: bool
     waiting: int
     tokens: int
+    window: int  # at the last answer
     entries: Sequence[Entry]
     commands: Mapping[str, str]  # each one's summary
     pending: Sequence[Asked]
@@ -23,7 +25,7 @@ class Standing(Struct, frozen=True):
 
 
 class Turn(Struct):
-    """Owned by the turn's task. Hooks may change the fields below `first_run`."""
+    """Owned by the turn's task. Hooks may change the fields below `models`."""
 
     settings: Settings
     chat: Chat
@@ -33,8 +35,12 @@ class Turn(Struct):
     standing: Standing | None  # only if the message is a command
     resumed: bool  # after a restart, when the hooks run again
     first_run: bool  # the agent has never finished a turn
+    models: Desk
+    terms: Terms
+    states: dict[str, str]  # of the modes that the chat is in
     model: str | None = None  # None for the agent's own
-    modes: set[str] = set()
+    modes: set[str] = set()  # those, and any that the config switches on
+    show_diffs: bool = False
     skills: set[str] = set()
     tools: tuple[str, ...] = ()  # those on offer, once the agent is built
     notices: list[str] = []  # told to the model before its next step, and kept in the journal
@@ -58,4 +64,6 @@ class Answer(Struct, frozen=True):
     text: str
     forget: bool = False  # the model starts from an empty context
     model: str | UnsetType | None = UNSET
+    modes: Mapping[str, str | None] = {}  # new states; None leaves a mode
+    for_model: bool = False  # the text is for the model, whose turn follows
     then: Literal["stop", "restart"] | Decision | None = None  # for immediate commands

@@ -14,7 +14,7 @@ class Tokens(Struct, frozen=True):
 
 
 class Content(Struct, frozen=True, kw_only=True, tag_field="object", tag="content"):
-    type: Literal["text", "data", "image", "file"]
+    type: Literal["text", "data", "image", "audio", "file"]
     delta: bool = False
     index: int | None = 0
     status: Status | None = None
@@ -22,12 +22,13 @@ class Content(Struct, frozen=True, kw_only=True, tag_field="object", tag="conten
     text: str | UnsetType = UNSET
     data: Mapping[str, str] | UnsetType = UNSET
     image_url: str | UnsetType = UNSET
+    audio_url: str | UnsetType = UNSET
     file_url: str | UnsetType = UNSET
     filename: str | UnsetType = UNSET
     sequence_number: int | UnsetType = UNSET
 
 
-Kind = Literal["message", "reasoning", "plugin_call", "plugin_call_output"]
+Kind = Literal["message", "reasoning", "plugin_call", "plugin_call_output", "notice"]
 
 
 class Message(Struct, frozen=True, kw_only=True, tag_field="object", tag="message"):

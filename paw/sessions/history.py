@@ -5,7 +5,18 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from paw.journal.records import Chat, Closed, File, Image, Part, Record, Replied, Said, Waiting
+from paw.journal.records import (
+    Chat,
+    Clip,
+    Closed,
+    File,
+    Image,
+    Part,
+    Record,
+    Replied,
+    Said,
+    Waiting,
+)
 from paw.sessions.frames import Content, Message
 from paw.sessions.narrator import Narrator, timestamp
 
@@ -49,6 +60,8 @@ def _said(said: Said) -> Message:
 def _content(part: Part) -> Content:
     if isinstance(part, Image):
         return Content(type="image", image_url=part.url)
+    if isinstance(part, Clip):
+        return Content(type="audio", audio_url=part.url)
     if isinstance(part, File):
         return Content(type="file", file_url=part.path, filename=part.name)
     return Content(type="text", text=part.text)

@@ -1,11 +1,13 @@
 """A chat's state in memory. It changes only after the journal has taken the change."""
 
+import json
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from actors import Feed
@@ -21,17 +23,23 @@ from paw.journal.records import (
     Epoch,
     Event,
     ModelChosen,
+    ModeSet,
     Record,
     Replied,
     Said,
     Waiting,
 )
+from paw.journal.usage import Spent
 from paw.sessions import auditing
 from paw.sessions.frames import Framed
 from paw.sessions.narrator import Narrator
 from paw.sessions.open_turn import OpenTurn
 
 NAME_CHARS = 60
+
+
+def states_of(chat: Chat) -> dict[str, str]:
+    return msgspec.json.decode(chat.modes, type=dict[str, str])
 
 
 class ChatLog:
@@ -46,6 +54,7 @@ class ChatLog:
         self.waiting = list(loaded.waiting)  # those that were held too: their commands are gone
         self._held: list[str] = []
         self.unaudited: list[audit.Entry] = []  # these go with the next commit
+        self.unbilled: list[Spent] = []
         self.transcript = Transcript()
         self.turn: OpenTurn | None = None
         closed = {record.turn for record in loaded.records if isinstance(record.event, Closed)}
@@ -75,6 +84,12 @@ class ChatLog:
             replace(self.chat, busy=bool(self.turn or self.waiting)), taken=self._held
         )
         self._held = []
+
+    def note(self, entry: audit.Entry | Spent) -> None:
+        if isinstance(entry, Spent):
+            self.unbilled.append(entry)
+        elif entry.chat == self.chat.id:
+            self.unaudited.append(entry)
 
     def note_outcome(self, call: Call, sender: str, decision: str) -> None:
         self.unaudited.append(auditing.outcome(self.chat, sender, call.name, call.id, decision))
@@ -173,15 +188,20 @@ class ChatLog:
                     chat = replace(chat, since=since)
                 case ModelChosen(model):
                     chat = replace(chat, model=model)
+                case ModeSet(name, state):
+                    states = (states_of(chat) | {name: state}).items()
+                    chat = replace(
+                        chat, modes=json.dumps({n: s for n, s in states if s is not None})
+                    )
                 case Replied():
                     draft_done = bool(self.turn and self.turn.draft_saved)
         audited = [*self.unaudited, *auditing.entries(chat, self.turn, records, self.mask)]
-        change = chats.Change(chat, records, accepted, taken, draft_done, audited)
+        change = chats.Change(chat, records, accepted, taken, draft_done, audited, self.unbilled)
         if self.first_run and chat.busy and not self.chat.busy:
             self.first_run = await self._journal.run(chats.commit_and_claim, change)
         else:
             await self._journal.run(chats.commit, change)
-        self.unaudited = []
+        self.unaudited, self.unbilled = [], []
         self.chat, self.stored = chat, True
         self.first_run &= chat.last_finished_at is None
 

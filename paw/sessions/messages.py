@@ -22,6 +22,7 @@ from paw.journal.records import (
     Piece,
     Terms,
 )
+from paw.journal.usage import Spent
 from paw.models.choice import Model
 from paw.registry.turn import Decision
 from paw.sessions.frames import Approval, Framed
@@ -100,6 +101,7 @@ class GetWindow(Struct, frozen=True):
     reply: Reply[Window]
     link: "Link"
     model: Model
+    without: tuple[str, ...]
 
 
 class Streamed(Struct, frozen=True):
@@ -115,7 +117,7 @@ class Shown(Struct, frozen=True):
 
 class Noted(Struct, frozen=True):
     link: "Link"
-    entry: audit.Entry
+    entry: audit.Entry | Spent
 
 
 class Approve(Struct, frozen=True):
@@ -158,9 +160,9 @@ class Link:
         if every:
             await self._session.ask(Write, self, every, within=WRITE_S)
 
-    async def window(self, model: Model) -> Window:
+    async def window(self, model: Model, without: tuple[str, ...]) -> Window:
         await self.write()
-        return await self._session.ask(GetWindow, self, model, within=WRITE_S)
+        return await self._session.ask(GetWindow, self, model, without, within=WRITE_S)
 
     async def stream(self, piece: Piece) -> None:
         try:
@@ -173,7 +175,7 @@ class Link:
     async def show(self, call: str, text: str) -> None:
         await self._session.send(Shown(self, call, text), within=WRITE_S)
 
-    async def note(self, entry: audit.Entry) -> None:
+    async def note(self, entry: audit.Entry | Spent) -> None:
         await self._session.send(Noted(self, entry), within=WRITE_S)
 
     async def approval(self, question: Asked) -> Decided:

@@ -22,6 +22,7 @@ from paw.journal.records import (
     Returned,
     Said,
     Started,
+    Told,
     outer_call,
 )
 from paw.sessions.frames import (
@@ -99,6 +100,9 @@ class Narrator:
             case Answered(text):
                 self._step += 1
                 self._whole(self._id(2), Content(type="text", text=text, msg_id=self._id(2)))
+            case Told(text):
+                message_id = f"notice_{self._stem}{record.seq:08x}"
+                self._whole(message_id, Content(type="text", text=text), kind="notice")
             case Closed():
                 self._closed(event, record.at)
 
@@ -122,6 +126,7 @@ class Narrator:
         self.feed.publish(Framed(replace(_data(data, self._outputs[slot].id), delta=True)))
 
     def _replied(self, replied: Replied) -> None:
+        replied = replace(replied, text="") if replied.quiet else replied
         for piece in list(_pieces(replied))[self._streamed :]:
             self.stream(piece)
         if replied.status == "whole":
@@ -181,7 +186,8 @@ class Narrator:
         named, step = {"call_id": call.id, "name": call.name}, self._step - 1
         message = self._output_message(call.id)
         self._emit(_data({**named, "output": returned.output}, message.id))
-        self._finish_data(message, {**named, "output": returned.output, "state": returned.state})
+        result = {**named, "output": returned.output, "state": returned.state}
+        self._finish_data(message, result | ({"diff": returned.diff} if returned.diff else {}))
         if returned.files:
             files = (Content(type="file", file_url=f.path, filename=f.name) for f in returned.files)
             self._whole(self._id(slot + 2, step), *files)
@@ -203,11 +209,14 @@ class Narrator:
             self._publish(self._usage(), last=True)
         self.feed.close()
 
-    def _whole(self, message_id: str, *content: Content) -> None:
-        self._emit(Message(id=message_id, status="in_progress"))
+    def _whole(self, message_id: str, *content: Content, kind: Kind = "message") -> None:
+        message = Message(
+            id=message_id, type=kind, role="system" if kind == "notice" else "assistant"
+        )
+        self._emit(replace(message, status="in_progress"))
         parts = [replace(part, index=i, msg_id=message_id) for i, part in enumerate(content)]
         numbered = tuple(self._emit(part) for part in parts)
-        self.output.append(self._emit(Message(id=message_id, content=numbered)))
+        self.output.append(self._emit(replace(message, content=numbered)))
 
     def _finish_text(self, kind: Kind, usage: Tokens | UnsetType = UNSET) -> None:
         message = replace(self._text_message(kind, "completed"), usage=usage)
@@ -242,6 +251,7 @@ class Narrator:
     def _usage(self) -> TurnUsage:
         last, total = self._steps[-1], self._total()
         cached = sum(step.usage.cached for step in self._steps)
+        costs = [step.usage.cost for step in self._steps if step.usage.cost is not None]
         provider, _, model = last.model.partition(":")
         usage: dict[str, Any] = {
             "provider_id": provider,
@@ -251,7 +261,7 @@ class Narrator:
             "completion_tokens": total.output_tokens,
             "total_tokens": total.input_tokens + total.output_tokens,
             "cache_read_tokens": cached,
-            "cache_write_tokens": 0,  # Chat Completions does not report these
+            "cache_write_tokens": sum(step.usage.written for step in self._steps),
             "cache_eligible_input_tokens": total.input_tokens if cached else 0,
             "cache_observed": bool(cached),
             "cache_hit_rate": 100 * cached / total.input_tokens
@@ -259,7 +269,7 @@ class Narrator:
             else None,
             "context_size": last.window,
             "compact_threshold": FULL,
-        }
+        } | ({"cost_usd": sum(costs)} if costs else {})
         context = {
             "estimated_tokens": last.usage.input,
             "max_input_length": last.window,

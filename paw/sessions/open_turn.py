@@ -10,6 +10,7 @@ from paw.journal.records import (
     Chat,
     Decided,
     Event,
+    Nudged,
     Piece,
     Record,
     Replied,
@@ -30,10 +31,9 @@ class OpenTurn:
         self.opening, self.said = opening, opening.event
         self.records = [opening]
         self.narrator = Narrator(chat, opening)
-        self.steps = 0
         self.resumes = 0  # since the last whole step
         self.unknowns = 0  # restarts in the middle of a call, which may have caused them
-        self.after_results = False  # the one point at which another message may join
+        self.after_results = False  # or a nudge: only then may another message join
         self.blocked = False  # a call needed an approval that nobody could give
         self.draft: list[Piece] = []  # streamed, and in no record yet
         self.draft_saved = 0
@@ -52,7 +52,9 @@ class OpenTurn:
     @property
     def progress(self) -> Progress:
         calls = tuple(self.unanswered.values())
-        return Progress(self.opening.turn, self.steps, calls, {**self.stepped}, {**self.reruns})
+        return Progress(
+            self.opening.turn, (*self.records,), calls, {**self.stepped}, {**self.reruns}
+        )
 
     def apply(self, record: Record) -> None:
         self.records.append(record)
@@ -64,10 +66,12 @@ class OpenTurn:
             case Replied():
                 self.draft, self.draft_saved = [], 0
                 if event.status == "whole":
-                    self.steps, self.resumes = self.steps + 1, 0
+                    self.resumes = 0
                     self.unanswered = {call.id: call for call in event.calls}
                     self.after_results = bool(event.calls)
                     self.stepped, self.reruns, self.asked, self.decided = {}, {}, {}, {}
+            case Nudged():
+                self.after_results = True
             case Started(call):
                 self.running[call] = None
                 self.reruns.pop(call, None)

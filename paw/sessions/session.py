@@ -22,13 +22,15 @@ from paw.governance.governor import Unlearn
 from paw.home.settings import GetSettings, Settings
 from paw.journal import chats
 from paw.journal.records import OWNER, Chat, ChatKey, Closed, Piece, Record, Said, Waiting, text_of
+from paw.journal.usage import Account
 from paw.models.choice import Model
+from paw.models.desk import Desk
 from paw.registry.turn import Answer, Decision, Standing, Turn
 from paw.sessions import endings
 from paw.sessions.approvals import Approvals
 from paw.sessions.background import Background
 from paw.sessions.frames import Framed
-from paw.sessions.log import ChatLog
+from paw.sessions.log import ChatLog, states_of
 from paw.sessions.messages import (
     Accepted,
     Approve,
@@ -171,21 +173,23 @@ class Session:
         log, settings = self.log, await self._settings()
         if submission.key and (earlier := await self._seen_before(submission.key, submission)):
             return earlier
-        found = self._services.registry.command_in(text_of(submission.parts))
+        found = self._services.registry.command_in(text_of(submission.parts), settings)
         said = Said(
             submission.key or uuid.uuid4().hex,
             submission.parts,
             local_time(settings.zone),
-            found is not None,
+            found is not None and not found[0].converses,
             submission.model,
             submission.before,
             terms=submission.terms,
+            alone=found is not None and found[0].converses,
         )
         message = Waiting(submission.sender, submission.audience, time.time(), said)
         if submission.archived and not log.stored:
             log.chat = replace(log.chat, archived_at=message.at)
         if found is not None and found[0].immediate:
             answer = found[0].run(self._turn_of(message, said, settings), found[1])
+            assert isinstance(answer, Answer)
             return Accepted(log.chat.id, said.id, await self._obey(message, answer))
         if not settings.agent.enabled:
             raise Forbidden(f"The agent {self._services.agent!r} is disabled.")
@@ -268,12 +272,18 @@ class Session:
 
     def _start(self, turn: OpenTurn, settings: Settings) -> None:
         link, self._stalled = Link(self._me.ref), None
-        info = self._turn_of(turn.opening, turn.said, settings, resumed=len(turn.records) > 1)
+        info = self._turn_of(turn.opening, turn.said, settings, link, resumed=len(turn.records) > 1)
         task = self._me.spawn(Run(info, turn.progress, self._services, link).turn)
         self._running = Running(task, link, trio.current_time())
 
     def _turn_of(
-        self, origin: Waiting | Record, said: Said, settings: Settings, *, resumed: bool = False
+        self,
+        origin: Waiting | Record,
+        said: Said,
+        settings: Settings,
+        link: Link | None = None,
+        *,
+        resumed: bool = False,
     ) -> Turn:
         log, standing = self.log, None
         if said.command:
@@ -282,18 +292,43 @@ class Session:
                 running=bool(log.turn or log.waiting or self._background),
                 waiting=len(log.waiting),
                 tokens=seen.tokens,
+                window=seen.size,
                 entries=tuple(seen.entries),
-                commands={c.name: c.summary for c in registry.commands.values()},
+                commands={c.name: c.summary for c in registry.commands_of(settings).values()},
                 pending=log.turn.pending if log.turn else (),
                 tools=tuple(registry.tools),
             )
         who, model = (origin.sender, origin.audience), said.model or log.chat.model
-        return Turn(settings, log.chat, *who, said, standing, resumed, log.first_run, model)
+        number = origin.turn if isinstance(origin, Record) else 0
+        account = Account(log.chat.id, number, log.chat.channel, said.terms.unattended)
+        services = self._services
+        desk = Desk(
+            settings,
+            services.gateway,
+            services.journal,
+            account,
+            origin.at,
+            link.note if link else None,
+        )
+        first, states = log.first_run, states_of(log.chat)
+        return Turn(
+            settings,
+            log.chat,
+            *who,
+            said,
+            standing,
+            resumed,
+            first,
+            desk,
+            said.terms,
+            states,
+            model,
+        )
 
     async def _serve_turn(self, message: FromTurn) -> None:
         log, running, turn = self.log, self._running, self.log.turn
-        if isinstance(message, Noted) and message.entry.chat == log.chat.id:
-            log.unaudited.append(message.entry)
+        if isinstance(message, Noted):
+            log.note(message.entry)
         if running is None or message.link is not running.link or turn is None:
             return  # from a run that has been cancelled
         try:
@@ -305,8 +340,8 @@ class Session:
                 case Write(written, _, events):
                     await log.write(endings.if_blocked(events) if turn.blocked else events)
                     written.send(None)
-                case GetWindow(asker, _, model):
-                    asker.send(await self._window(turn, model))
+                case GetWindow(asker, _, model, without):
+                    asker.send(await self._window(turn, model, without))
                 case Approve(waiter, _, question):
                     await self._approvals.ask(log, question, waiter)
                 case Knows(doubter, _, url):
@@ -328,11 +363,11 @@ class Session:
             with suppress(StorageError):  # the whole step will say so
                 await self.log.save_draft()
 
-    async def _window(self, turn: OpenTurn, model: Model) -> Window:
+    async def _window(self, turn: OpenTurn, model: Model, without: tuple[str, ...]) -> Window:
         if turn.after_results and (joining := self._joining(turn)):
             await self.log.write([], joining)
             self._watchers.answer(self.log, turn)
-        return self.log.transcript.window(model, turn.opening.turn)
+        return self.log.transcript.window(model, turn.opening.turn, without)
 
     def _joining(self, turn: OpenTurn) -> list[Waiting]:
         """The same sender's waiting messages, up to one that needs a turn of its own."""
@@ -340,7 +375,7 @@ class Session:
         def fits(message: Waiting) -> bool:
             said = message.said
             alike = said.terms == turn.said.terms and said.model in (None, turn.said.model)
-            return alike and not said.command
+            return alike and not (said.command or said.alone)
 
         own = (turn.opening.sender, turn.opening.audience)
         theirs = (m for m in self.log.waiting if (m.sender, m.audience) == own)

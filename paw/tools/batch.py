@@ -9,7 +9,8 @@ from msgspec import Meta, Struct
 
 from paw.governance.effects import Reads
 from paw.governance.paths import file_at
-from paw.tools.tool import OUTPUT_BYTES_MAX, TRUNCATED, Arguments, Output, Scope, ToolError, tool
+from paw.journal.records import TRUNCATED
+from paw.tools.tool import OUTPUT_BYTES_MAX, Arguments, Output, Scope, ToolError, tool
 
 STEPS_MAX = 50
 FILE_BYTES_MAX = 1_000_000

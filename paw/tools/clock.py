@@ -5,7 +5,8 @@ from zoneinfo import ZoneInfo
 
 from paw.governance.effects import Configures
 from paw.home import yamlfile
-from paw.home.config import Config, zone_name
+from paw.home.config import Config
+from paw.home.fields import zone_name
 from paw.tools.tool import Arguments, Scope, ToolError, tool
 
 

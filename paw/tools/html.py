@@ -9,7 +9,8 @@ from bs4 import BeautifulSoup
 from bs4.element import PageElement
 from markdownify import MarkdownConverter
 
-from paw.tools.tool import OUTPUT_BYTES_MAX, TRUNCATED
+from paw.journal.records import TRUNCATED
+from paw.tools.tool import OUTPUT_BYTES_MAX
 
 CLUTTER = "script, style, noscript, template, svg, iframe, nav, footer, aside, dialog, [hidden]"
 SECONDS_MAX = 3  # numbering a list takes markdownify quadratic time

@@ -1,11 +1,14 @@
-"""Showing an image to the model, and a file to the user."""
+"""Showing media to the model, and a file to the user."""
 
 import os
+from collections.abc import Callable
+from functools import partial
+from typing import BinaryIO
 
 from paw.governance.effects import Reads
 from paw.governance.paths import copy_in, file_at, is_inside
-from paw.journal.records import File
-from paw.tools import images
+from paw.journal.records import File, Media
+from paw.tools import clips, images
 from paw.tools.files import FilePath
 from paw.tools.tool import Arguments, Output, Scope, tool
 
@@ -16,6 +19,18 @@ class View(Arguments, frozen=True):
     image_path: FilePath
 
 
+class Watch(Arguments, frozen=True):
+    """Watch a video file."""
+
+    video_path: FilePath
+
+
+class Listen(Arguments, frozen=True):
+    """Listen to an audio file."""
+
+    audio_path: FilePath
+
+
 class Send(Arguments, frozen=True):
     """Give the user a file to download."""
 
@@ -24,9 +39,23 @@ class Send(Arguments, frozen=True):
 
 @tool(View, effects=lambda call: [Reads(call.image_path)])
 async def view_image(call: View, scope: Scope) -> Output:
+    return await _show(call.image_path, images.prepare, scope)
+
+
+@tool(Watch, effects=lambda call: [Reads(call.video_path)])
+async def view_video(call: Watch, scope: Scope) -> Output:
+    return await _show(call.video_path, partial(clips.prepare, "video"), scope)
+
+
+@tool(Listen, effects=lambda call: [Reads(call.audio_path)])
+async def view_audio(call: Listen, scope: Scope) -> Output:
+    return await _show(call.audio_path, partial(clips.prepare, "audio"), scope)
+
+
+async def _show(path: str, prepare: Callable[[BinaryIO], Media], scope: Scope) -> Output:
     def view() -> Output:
-        with file_at(scope.real(call.image_path)) as file:
-            return Output(f"{call.image_path} follows.", images=(images.prepare(file),))
+        with file_at(scope.real(path)) as file:
+            return Output(f"{path} follows.", images=(prepare(file),))
 
     return await scope.read(view)
 

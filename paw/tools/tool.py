@@ -12,7 +12,8 @@ from actors import Ref
 from paw.governance.effects import Effect
 from paw.governance.verdict import Grant
 from paw.home.settings import Settings
-from paw.journal.records import File, Image, Returned
+from paw.journal.records import File, Media, Returned
+from paw.models.desk import Desk
 from paw.sandbox.invocation import Pause, Sandboxes
 from paw.tools.scribe import Rewrite
 
@@ -22,7 +23,6 @@ T = TypeVar("T")
 Preview = Callable[[A, Grant], str]  # what the owner is shown of a call, such as its diff
 
 OUTPUT_BYTES_MAX = 50_000
-TRUNCATED = "<<<TRUNCATED>>>"
 
 
 class ToolError(Exception):
@@ -35,7 +35,7 @@ class Arguments(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Output(Struct, frozen=True):
     text: str
-    images: tuple[Image, ...] = ()  # for the model
+    images: tuple[Media, ...] = ()  # for the model
     files: tuple[File, ...] = ()  # for the user
     vouches: bool = False  # the URLs in it come from a search or a page
     failed: bool = False  # it ran, as a command that exits with an error does
@@ -62,6 +62,11 @@ class Caller(Protocol):
     async def step(self, index: int, tool: str, arguments: str) -> Returned:
         """Make another call, as a step of this one."""
 
+    def mode(self, name: str) -> str | None:
+        """The state of one of the chat's modes."""
+
+    async def set_mode(self, name: str, state: str) -> None: ...
+
 
 class Scope(Struct, frozen=True):
     """All that a running tool can reach."""
@@ -71,6 +76,7 @@ class Scope(Struct, frozen=True):
     scribe: Ref[Rewrite]
     sandboxes: Sandboxes
     caller: Caller
+    models: Desk
 
     def real(self, path: str) -> str:
         """Where a path leads that the tool declared among its effects."""

@@ -13,16 +13,20 @@ from actors import AskError, unwrap
 from paw.errors import PawError
 from paw.governance.effects import Effect, changes_nothing
 from paw.governance.verdict import Grant
-from paw.journal.records import STEP_MARK, Call, Returned, Started, Stepped
+from paw.journal.records import STEP_MARK, TRUNCATED, Call, ModeSet, Returned, Started, Stepped
 from paw.registry.turn import Turn
 from paw.sandbox.invocation import Pause
-from paw.tools.tool import OUTPUT_BYTES_MAX, TRUNCATED, Output, Scope, Tool, ToolError
+from paw.tools.tool import OUTPUT_BYTES_MAX, Output, Scope, Tool, ToolError
 from paw.turn.gate import Denied, Gate
 from paw.turn.services import Progress, Services, Session
 
 log = logging.getLogger(__name__)
 
 AT_ONCE_MAX = 8
+CUT_OFF = (
+    "Not run: your answer reached its length limit inside this call. Do it in smaller pieces, "
+    "such as write_file for the start of a file and append_file for the rest."
+)
 NOT_RUN = "Not run: the user sent a new message first."
 
 
@@ -86,6 +90,8 @@ class Calls:
     def _check(self, call: Call) -> Valid | ToolError:
         if (tool := self._tools.get(call.name)) is None:
             return ToolError(f"There is no tool {call.name}. Tools: {', '.join(self._tools)}.")
+        if call.cut:
+            return ToolError(CUT_OFF)
         try:
             arguments = tool.parse(call.arguments)
             effects = tuple(tool.effects(arguments))
@@ -120,12 +126,24 @@ class Calls:
     async def _run(self, call: Call, valid: Valid, gate: Gate, grant: Grant) -> Returned:
         await self._session.write([] if changes_nothing(valid.effects) else [Started(call.id)])
         services, wider = self._services, list[Struct]()
-        caller = ToolCaller(call, gate, self, self._session)
-        scope = Scope(self._turn.settings, grant, services.scribe, services.sandboxes, caller)
+        caller = ToolCaller(self._turn, call, gate, self, self._session)
+        scope = Scope(
+            self._turn.settings,
+            grant,
+            services.scribe,
+            services.sandboxes,
+            caller,
+            self._turn.models,
+        )
+        diff = await _preview(valid, grant) if self._turn.show_diffs else ""
         run: Callable[[], Awaitable[Returned]] = partial(_execute, call, valid, scope, wider)
         for middleware in reversed(services.registry.tool_middlewares):
             run = partial(middleware, self._turn, call, run)
         returned = await run()
+        if diff and returned.state == "success":
+            returned = structs.replace(
+                returned, diff=self._turn.settings.mask(diff)[:OUTPUT_BYTES_MAX]
+            )
         if not wider:
             return returned
         return await self._rerun(call, gate, returned, msgspec.json.encode(wider[0]).decode())
@@ -147,7 +165,8 @@ class Calls:
 
 
 class ToolCaller:
-    def __init__(self, call: Call, gate: Gate, calls: Calls, session: Session) -> None:
+    def __init__(self, turn: Turn, call: Call, gate: Gate, calls: Calls, session: Session) -> None:
+        self._turn = turn
         self._call, self._gate, self._calls, self._session = call, gate, calls, session
 
     async def reach(
@@ -166,6 +185,13 @@ class ToolCaller:
 
     async def step(self, index: int, tool: str, arguments: str) -> Returned:
         return await self._calls.step(self._call, index, tool, arguments)
+
+    def mode(self, name: str) -> str | None:
+        return self._turn.states.get(name)
+
+    async def set_mode(self, name: str, state: str) -> None:
+        await self._session.write([ModeSet(name, state)])
+        self._turn.states[name] = state
 
 
 async def _together(jobs: list[Callable[[], Awaitable[None]]]) -> None:

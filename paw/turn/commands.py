@@ -7,7 +7,6 @@ from typing import Literal
 from paw import __version__
 from paw.context.transcript import text_in
 from paw.errors import Invalid
-from paw.journal.records import Replied, Returned
 from paw.models.choice import choose, provider_names
 from paw.registry import Command, Feature
 from paw.registry.turn import Answer, Decision, Standing, Turn
@@ -21,15 +20,23 @@ SCOPES: dict[str, Literal["once", "chat", "always"]] = {
     "always": "always",
 }
 SENT = re.compile(r"^\[Sent .*\]\n")
-ROLES: dict[type, str] = {Replied: "assistant", Returned: "tool"}
 
 
 def new(turn: Turn, _: str) -> Answer:
-    return Answer("Starting afresh. The history is kept.", forget=True, model=None)
+    return Answer(
+        "Starting afresh. The history is kept.",
+        forget=True,
+        model=None,
+        modes=dict.fromkeys(turn.states),
+    )
 
 
 def clear(turn: Turn, _: str) -> Answer:
-    return Answer("The model's context is empty. The history is kept.", forget=True)
+    return Answer(
+        "The model's context is empty. The history is kept.",
+        forget=True,
+        modes=dict.fromkeys(turn.states),
+    )
 
 
 def stop(turn: Turn, _: str) -> Answer:
@@ -47,7 +54,7 @@ def status(turn: Turn, _: str) -> Answer:
         model = choose(turn.settings, turn.model)
         lines += [
             f"Model: {model.name}",
-            f"Context: {standing.tokens:,} of {model.window:,} tokens",
+            f"Context: {standing.tokens:,} of {standing.window or model.window:,} tokens",
         ]
     except Invalid as error:
         problems.append(str(error))
@@ -56,6 +63,7 @@ def status(turn: Turn, _: str) -> Answer:
             f" Did you mean {x}?" for x in difflib.get_close_matches(name, standing.tools, 1)
         )
         problems.append(f"agent.yaml names {name} under tools, but there is no such tool.{hint}")
+    lines += [f"Modes: {', '.join(turn.states)}"] if turn.states else []
     lines.append(f"Turn: {'running' if standing.running else 'none'}, {standing.waiting} waiting")
     lines += [f"Waiting for approval ({a.id[:8]}): {a.target}" for a in standing.pending]
     return Answer("\n".join(f"- {line}" for line in lines + [f"Problem: {p}" for p in problems]))
@@ -82,7 +90,7 @@ def history(turn: Turn, _: str) -> Answer:
     standing = _standing(turn)
     lines = [f"The model sees {len(standing.entries)} messages, about {standing.tokens:,} tokens."]
     for entry in standing.entries[-HISTORY_LINES:]:
-        role = ROLES.get(type(entry.content), "user")
+        role = "user" if isinstance(entry.content, tuple) else "assistant"
         text = " ".join(SENT.sub("", text_in(entry.content)[:400]).split())
         lines.append(f"- {role}: {text[:100]}{'…' * (len(text) > 100)}")
     return Answer("\n".join(lines))

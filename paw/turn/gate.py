@@ -121,7 +121,7 @@ class Gate:
         return effect
 
     async def _judge(self, effects: Sequence[Effect]) -> Verdict:
-        about = self._call.name, tuple(effects), self._turn.chat.id, self._turn.message.terms
+        about = self._call.name, tuple(effects), self._turn.chat.id, self._turn.terms
         try:
             verdict: Verdict = await self._services.governor.ask(Judge, *about, within=90)
         except AskError:

@@ -5,11 +5,11 @@ import os
 
 from paw.errors import Forbidden
 from paw.governance import paths
+from paw.journal.records import TRUNCATED
 from paw.registry import Feature, PromptPart
 from paw.registry.hooks import Hook, Phase
 from paw.registry.turn import Turn
 from paw.tools.files import NOT_UTF8
-from paw.tools.tool import TRUNCATED
 
 log = logging.getLogger(__name__)
 

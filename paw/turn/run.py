@@ -1,12 +1,15 @@
 """The course of a turn: eight phases of hooks around command dispatch and the agent."""
 
+import inspect
 import logging
+from itertools import starmap
 
 import trio
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from paw.errors import Invalid
-from paw.journal.records import Answered, Closed, Epoch, Event, ModelChosen
+from paw.journal.records import Answered, Closed, Epoch, Event, ModelChosen, ModeSet, Notice
 from paw.models.choice import choose
 from paw.models.exchange import ModelFailure
 from paw.reasoning import port
@@ -60,9 +63,10 @@ class Run:
 
     async def _respond(self) -> Closed:
         turn, registry = self._turn, self._services.registry
+        turn.modes |= registry.modes_of(turn)
         await self._phase(Phase.PRE_DISPATCH)
-        if turn.message.command and (found := registry.command_in(turn.message.text)):
-            raise ShortCircuit(found[0].run(turn, found[1]))
+        if turn.message.command or turn.message.alone:
+            await self._dispatch()
         await self._phase(Phase.POST_DISPATCH)
         await self._phase(Phase.PRE_AGENT_BUILD)
         built = None if self._skip_agent else self._build()
@@ -75,6 +79,23 @@ class Run:
             await steps.act(self._progress.unanswered, self._progress)
         await reason(steps)
         return steps.outcome
+
+    async def _dispatch(self) -> None:
+        turn, registry = self._turn, self._services.registry
+        if any(isinstance(record.event, Notice) for record in self._progress.records):
+            return  # it had gone on to the model before the restart
+        if (found := registry.command_in(turn.message.text, turn.settings)) is None:
+            raise ShortCircuit(Answer("That command is no longer there."))
+        answer = found[0].run(turn, found[1])
+        answer = await answer if inspect.isawaitable(answer) else answer
+        answer = replace(answer, modes=registry.entering(turn, answer.modes))
+        if not answer.for_model:
+            raise ShortCircuit(answer)
+        await self._session.write([*starmap(ModeSet, answer.modes.items()), Notice(answer.text)])
+        states = {**turn.states, **answer.modes}
+        turn.modes -= answer.modes.keys()
+        turn.states = {name: state for name, state in states.items() if state is not None}
+        turn.modes |= registry.modes_of(turn)
 
     def _build(self) -> tuple[port.Reason, Steps]:
         turn, registry = self._turn, self._services.registry
@@ -90,12 +111,10 @@ class Run:
             system="\n\n".join(filter(None, (p.render(turn) for p in registry.prompt_parts))),
             question=turn.message.text,
             tools=tuple(tool.schema for tool in tools.values()),
-            steps_done=self._progress.steps,
-            steps_max=turn.settings.agent.max_iterations,
             middlewares=[make(turn) for make in registry.agent_middlewares],
         )
         calls = Calls(turn, tools, self._services, self._session)
-        steps = Steps(turn, model, calls, self._services, self._session)
+        steps = Steps(turn, self._progress, registry.gates_of(turn), calls, self._session)
         return port.build(brief), steps
 
     async def _phase(self, phase: Phase) -> None:
@@ -115,7 +134,7 @@ class Run:
 
 
 def events_of(answer: Answer, turn: int) -> list[Event]:
-    events: list[Event] = [Answered(answer.text)]
+    events: list[Event] = [Answered(answer.text), *starmap(ModeSet, answer.modes.items())]
     if answer.forget:
         events.append(Epoch(since=turn))
     if answer.model is not UNSET:

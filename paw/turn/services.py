@@ -11,9 +11,10 @@ from paw.governance.governor import GovernorMail
 from paw.home.settings import SettingsMail
 from paw.journal import audit
 from paw.journal.actor import Journal
-from paw.journal.records import Asked, Call, Decided, Event, Piece, Returned
-from paw.models.choice import Model, Provider
-from paw.models.gateway import GatewayMail
+from paw.journal.records import Asked, Call, Decided, Event, Piece, Record, Returned
+from paw.journal.usage import Spent
+from paw.models.choice import Model
+from paw.models.desk import Gateways
 from paw.registry import Registry
 from paw.sandbox.invocation import Sandboxes
 from paw.tools.scribe import Rewrite
@@ -24,7 +25,7 @@ class Services(Struct, frozen=True, kw_only=True):
     agent: str
     registry: Registry
     settings: Ref[SettingsMail]
-    gateway: Callable[[Provider], Ref[GatewayMail]]
+    gateway: Gateways
     journal: Journal
     governor: Ref[GovernorMail]
     scribe: Ref[Rewrite]
@@ -36,7 +37,7 @@ class Progress(Struct, frozen=True):
     """Where the journal says that a turn stands."""
 
     number: int
-    steps: int
+    records: Sequence[Record]
     unanswered: Sequence[Call]  # calls that are safe to run
     stepped: Mapping[str, Returned]  # the steps of a batch that are over
     reruns: Mapping[str, Asked]  # calls that were blocked, and wait to run once more
@@ -49,7 +50,7 @@ class Session(Protocol):
     async def write(self, events: Sequence[Event] = ()) -> None:
         """Returns once these and any deferred events are on disk."""
 
-    async def window(self, model: Model) -> Window:
+    async def window(self, model: Model, without: tuple[str, ...]) -> Window:
         """The messages for the next request, with any that arrived since the last."""
 
     async def stream(self, piece: Piece) -> None: ...
@@ -57,8 +58,8 @@ class Session(Protocol):
     async def show(self, call: str, text: str) -> None:
         """Output of a running call, which is passed on and not kept."""
 
-    async def note(self, entry: audit.Entry) -> None:
-        """Goes into the audit log with the next commit."""
+    async def note(self, entry: audit.Entry | Spent) -> None:
+        """Goes on record with the next commit."""
 
     async def approval(self, question: Asked) -> Decided:
         """Waits for the owner. The same question about the same call is asked only once."""

@@ -10,10 +10,11 @@ from msgspec import Struct
 from actors import Ref
 from paw.errors import Conflict, Invalid
 from paw.home.settings import Settings
-from paw.journal import audit
+from paw.journal import audit, usage
 from paw.journal import chats as queries
 from paw.journal.records import Chat, ChatKey, Record, Waiting
 from paw.models.choice import choose
+from paw.models.desk import Desk
 from paw.sessions import history
 from paw.sessions.follow import Follower
 from paw.sessions.frames import Message, Position
@@ -53,6 +54,17 @@ class Chats:
 
     async def audit(self, filters: audit.Filters) -> list[audit.Entry]:
         return await self._journal.run(audit.search, filters)
+
+    async def usage(self, filters: usage.Filters) -> dict[str, dict[str, usage.Totals]]:
+        zone = self.settings.zone
+        return {
+            by: await self._journal.run(usage.grouped, filters, by, zone) for by in usage.GROUPINGS
+        }
+
+    def desk(self, source: str) -> Desk:
+        """For calls that belong to no chat."""
+        account = usage.Account("", 0, source, unattended=False)
+        return Desk(self.settings, self._workspace.gateway, self._journal, account, time.time())
 
     async def search(
         self, user_id: str | None = None, channel: str | None = None, archived: bool | None = None

@@ -1,7 +1,6 @@
 """One agent's supervision tree."""
 
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 
 from actors import Actor, NotDelivered, Ref
@@ -12,8 +11,7 @@ from paw.home.settings import SettingsMail
 from paw.journal import chats
 from paw.journal.actor import Journal, journal
 from paw.journal.records import ChatKey
-from paw.models.choice import Provider
-from paw.models.gateway import GatewayMail
+from paw.models.desk import Gateways
 from paw.registry import Registry
 from paw.sandbox.invocation import Sandboxes
 from paw.sandbox.launcher import LauncherMail
@@ -36,7 +34,7 @@ class Workspace(Supervisor):
         folder: AgentFolder,
         registry: Registry,
         settings: Ref[SettingsMail],
-        gateway: Callable[[Provider], Ref[GatewayMail]],
+        gateway: Gateways,
         launcher: Ref[LauncherMail],
         own_port: int,
     ) -> None:
@@ -45,6 +43,7 @@ class Workspace(Supervisor):
         files = Child(scribe, mailbox=256)
         sandboxes = Sandboxes(launcher)
         self.folder, self.journal, self.governor = folder, Journal(store.ref), gate.ref
+        self.gateway = gateway
         services = Services(
             agent=folder.id,
             registry=registry,

@@ -9,10 +9,11 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pexpect
+import PIL.Image
 import pytest
 
 from paw.models.local.catalog import TRIAL
-from tests.support.outside import need, until
+from tests.support.outside import answer_of, frames_of, need, response_of, until, up_to_text
 
 NOT_A_MODEL = b"junk" * 100_000
 
@@ -97,6 +98,24 @@ def test_a_download_that_fails_configures_nothing(local, hub):
     assert not local.home.config.exists()
 
 
+def conforms(paw):
+    """The part of the conformance suite that a model with neither tools nor eyes can pass."""
+    with paw.stream("Tell me a very long story about a cat.", "story") as response:
+        frames = frames_of(response)
+        up_to_text(frames)
+        assert paw.stop_turn("story") == {"stopped": True}
+        assert response_of(list(frames))["status"] == "cancelled"
+    PIL.Image.new("RGB", (8, 8)).save(paw.files / "a.png")
+    parts = [{"type": "text", "text": "Say hello."}, {"type": "image", "image_url": "a.png"}]
+    frames = paw.ask([{"content": parts}], "image")
+    assert [m["type"] for m in response_of(frames)["output"]] == ["notice", "message"]
+    deltas = [frame["text"] for frame in frames if frame.get("delta")]
+    assert "".join(deltas) == answer_of(frames)
+    assert frames[-1]["usage"]["completion_tokens"] >= len(deltas) > 0
+    assert paw.ask("Say it again.", "image")[-1]["usage"]["cache_read_tokens"] > 0
+    assert response_of(paw.ask("word " * 20_000, "long"))["error"]["code"] == "CONTEXT_OVERFLOW"
+
+
 def test_a_real_model_converses_and_llama_cpp_lives_and_dies_with_the_daemon(local):
     def ask(text):
         done = local.cli("ask", "--json", "-s", "real", text, timeout=600)
@@ -113,6 +132,8 @@ def test_a_real_model_converses_and_llama_cpp_lives_and_dies_with_the_daemon(loc
     os.kill(first_server, signal.SIGKILL)
     assert ask("In one word, what is the capital of Italy?") > first_prompt
     second_server = llama_of(local)
+    conforms(local)
+    assert f"local:{TRIAL}" in local.cli("models", "list", "local").stdout
     assert second_server != first_server
     local.kill()
     until(lambda: second_server not in running("ppid"))

@@ -153,5 +153,6 @@ async def test_a_version_1_file_opens_whole_and_its_open_turn_goes_on(inside):
             *[("completed", text) for text in ("This chat no", "count", "1 2 3 4 5 6 ")],
             *[("completed", text) for text in ("waiting", "echo: waitin")],
         ]
+        assert (await inside.spent())["openai:scripted"].call_count == 2
     assert inside.model.requests[-1]["model"] == "other"
     assert "Wrote 2 bytes" in str(inside.model.requests[-1])

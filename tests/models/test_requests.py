@@ -38,7 +38,7 @@ async def test_requests_fit_the_official_types(inside):
     roles = "system user assistant user assistant tool tool user"
     assert " ".join(message["role"] for message in last["messages"]) == roles
     assert last["messages"][-1]["content"][1]["image_url"]["url"].startswith("data:image/png")
-    assert (last["tool_choice"], len(last["tools"])) == ("none", 13)
+    assert (last["tool_choice"], len(last["tools"])) == ("none", 16)
     assert set(inside.model.urls) == {"http://model.invalid/v1/chat/completions"}
     assert len(inside.model.bodies[0]) < 10_000
 
@@ -60,7 +60,7 @@ async def test_reasoning_and_opaque_fields_return_to_their_own_model(inside, del
     answer_first(inside, *(chunk(**delta) for delta in deltas), calling, chunk("tool_calls"))
     function = {"name": "get_current_time", "arguments": "{}"}
     bare = {"id": "c", "type": "function", "function": function}
-    plain = {"role": "assistant", "content": None, "tool_calls": [bare]}
+    plain = {"role": "assistant", "content": None, "tool_calls": [bare | {"id": "c00000400"}]}
     own = plain | returned | {"tool_calls": [bare | opaque]}
     async with inside.running():
         await inside.ask("hello")
@@ -87,7 +87,7 @@ async def test_usage_is_recorded(inside):
     [
         ({"PAW_MODEL": ""}, "paw setup"),
         ({"PAW_MODEL": "gpt-5"}, "provider:model"),
-        ({"PAW_MODEL": "acme:x"}, "Known providers: local, openai"),
+        ({"PAW_MODEL": "acme:x"}, "llamacpp, lmstudio, local, minimax"),
         ({"PAW_MODEL": "local:Qwen/Qwen3-4B-GGUF"}, "not downloaded"),
         ({"OPENAI_BASE_URL": " "}, "paw secrets set OPENAI_API_KEY"),
         ({"OPENAI_BASE_URL": "model.invalid:80"}, "OPENAI_BASE_URL: write a URL"),

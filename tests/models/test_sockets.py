@@ -8,8 +8,8 @@ from functools import partial
 import pytest
 import trio
 
-from paw.models import gateway
-from paw.models.choice import Provider
+from paw.models import connection, gateway
+from paw.models.choice import Model, Provider
 from paw.models.exchange import Request
 from supervisors import Child, supervised
 from tests.models.helpers import DONE, chunk
@@ -50,19 +50,20 @@ class Server:
         async def ignore(_):
             pass
 
-        request = Request(model, "", (), (), True)
+        request = Request(Model(self.provider, model), "", ())
         return await self.gateway.ref.ask(gateway.Complete, request, ignore, within=60)
 
 
 @asynccontextmanager
-async def connected(timeout_s=60):
+async def connected(timeout_s=60, **more):
     server = Server()
     async with trio.open_nursery() as nursery:
         [listener] = await nursery.start(
             partial(trio.serve_tcp, server.handle, 0, host="127.0.0.1")
         )
         url = f"http://127.0.0.1:{listener.socket.getsockname()[1]}"
-        server.gateway = Child(gateway.gateway, Provider("p", url, "", timeout_s), None)
+        server.provider = Provider("p", url, "", timeout_s, timeout_s, **more)
+        server.gateway = Child(gateway.gateway, server.provider, None, mailbox=1024, tasks_max=4096)
         async with supervised(server.gateway):
             yield server
         nursery.cancel_scope.cancel()
@@ -76,7 +77,7 @@ async def until(condition):
 
 @pytest.fixture(autouse=True)
 def small_pool_and_no_proxy(monkeypatch):
-    monkeypatch.setattr(gateway, "STREAMS_MAX", SLOTS)
+    monkeypatch.setattr(connection, "STREAMS_MAX", SLOTS)
     for name in list(os.environ):
         if name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
@@ -113,9 +114,9 @@ async def test_a_connection_is_kept_after_an_answer_and_closed_after_garbage():
 
 async def test_silence_is_a_timeout_unless_the_answer_is_whole():
     async with connected(timeout_s=0.5) as server:
-        for model in ("mute", "stalls"):
+        for model, retries in (("mute", 0), ("stalls", 1)):
             failure = await server.ask(model)
-            assert (failure.code, failure.retry) == ("MODEL_TIMEOUT", False)
+            assert (failure.code, failure.retries) == ("MODEL_TIMEOUT", retries)
         assert (await server.ask("finishes")).replied.text == "hi"
         await until(lambda: server.open == 0)
 
@@ -125,3 +126,35 @@ async def test_an_unusable_proxy_setting_is_a_failure_and_not_a_wait(monkeypatch
     async with connected() as server:
         failure = await server.ask("whole")
     assert ("ALL_PROXY" in str(failure), "hunter2" in str(failure)) == (True, False)
+
+
+async def test_a_thousand_streams_cancelled_midway_leave_no_connection():
+    async with connected() as server:
+        before = len(os.listdir("/dev/fd"))
+        for _ in range(1000 // SLOTS):
+            async with trio.open_nursery() as nursery:
+                wanted = server.asked + SLOTS
+                for _ in range(SLOTS):
+                    nursery.start_soon(server.ask, "stalls")
+                await until(lambda: server.asked >= wanted)  # noqa: B023
+                nursery.cancel_scope.cancel()
+        await until(lambda: server.open == 0 and len(os.listdir("/dev/fd")) <= before)
+        assert server.accepted == 1000
+        assert (await server.ask("whole")).replied.text == "hi"
+
+
+async def test_a_proxy_is_used_for_the_way_out_and_not_for_this_machine(monkeypatch):
+    async def through(url, **more):
+        provider = Provider("p", url, **more)
+        async with supervised(child := Child(gateway.gateway, provider, None)):
+            request = Request(Model(provider, "whole"), "", ())
+            await child.ref.ask(gateway.Complete, request, lambda _: trio.sleep(0), within=60)
+        return proxy.asked, server.asked
+
+    async with connected() as proxy, connected() as server:
+        address = proxy.provider.base_url
+        assert await through("http://model.invalid", proxy=address) == (1, 0)
+        monkeypatch.setenv("HTTP_PROXY", address)
+        assert await through("http://model.invalid") == (2, 0)
+        assert await through(server.provider.base_url) == (2, 1)
+        assert await through(server.provider.base_url, proxy=address) == (3, 1)

@@ -5,8 +5,8 @@ import pytest
 import trio
 
 from paw.journal.records import Call, Piece, Replied, Usage
-from paw.models import chat_completions
-from paw.models.choice import Provider
+from paw.models import assembly
+from paw.models.choice import Model, Provider
 from paw.models.exchange import Completion, ModelFailure, Request
 from paw.models.gateway import Complete, gateway
 from paw.models.pacing import Pacer, Trickle
@@ -38,7 +38,7 @@ async def outcomes(streams):
     child, found = Child(gateway, Provider("p", "http://model.invalid"), lambda: transport), []
     async with supervised(child):
         for stream in streams:  # noqa: B007
-            request = Request("m", "", (), (), True)
+            request = Request(Model(Provider("p"), "m"), "", ())
             found.append(await child.ref.ask(Complete, request, ignore, within=60))
     return found
 
@@ -56,7 +56,7 @@ async def test_a_stream_that_ends_before_its_finish_reason_is_a_failure():
     data = b"".join(ANSWER)
     cuts = [[data[:at]] for at in range(len(data))]
     *early, whole = await outcomes([*cuts, [*ANSWER[:-1], USAGE, DONE], [data]])
-    assert {(type(failure), failure.retry) for failure in early} == {(ModelFailure, True)}
+    assert {(type(failure), failure.retries) for failure in early} == {(ModelFailure, 3)}
     assert whole.finish == "tool_calls"
 
 
@@ -72,10 +72,34 @@ async def test_a_stream_that_ends_before_its_finish_reason_is_a_failure():
         [call("a", '{"x"'), call(None, ":1}"), call("b", "{}", id="")],
         [call("a", '{"x"', index=0, id="1"), call("a", ":1}", index=0), call("b", "{}", index=1)],
         [call("a", {"x": 1}, index=0), call("b", {}, index=1)],
+        [
+            call("a", '{"x":1}', index=0, id="1"),
+            call("a", '{"x":1}', index=0, id="1"),
+            call("b", "{}", index=1),
+        ],
+        [
+            call("a", '{"x":', index=0),
+            call(None, "1}", index=0),
+            call(None, '{"x":1}', index=0),
+            call("b", "{}", index=1),
+        ],
+        [call("a", "{}", index=0), call(None, '{"x":1}', index=0), call("b", "{}", index=0)],
+        [call("a", '{"x"'), call("a", ":1}"), call("b", "{}")],
     ],
-    ids=["interleaved", "one index", "one id", "neither", "name repeated", "objects"],
+    ids=[
+        "interleaved",
+        "one index",
+        "one id",
+        "neither",
+        "name repeated",
+        "objects",
+        "resent",
+        "resent after fragments",
+        "empty first",
+        "only names",
+    ],
 )
-async def test_calls_are_put_together_as_servers_send_them(deltas):
+async def test_p4_p5_calls_are_put_together_as_servers_send_them(deltas):
     [completion] = await outcomes([[*deltas, chunk("tool_calls")]])
     calls = completion.replied.calls
     assert [(c.name, c.arguments) for c in calls] == [("a", '{"x":1}'), ("b", "{}")]
@@ -83,12 +107,12 @@ async def test_calls_are_put_together_as_servers_send_them(deltas):
 
 
 async def test_errors_and_floods_within_a_stream_are_failures(monkeypatch):
-    monkeypatch.setattr(chat_completions, "ANSWER_CHARS_MAX", 10)
+    monkeypatch.setattr(assembly, "ANSWER_CHARS_MAX", 200)
     streams = {
         "overloaded": [event({"error": {"message": "overloaded"}})],
         "cannot be read": [b'data: {"choices": 5}\n\n'],
         "reported an error": [chunk("error")],
-        "10 characters": [chunk(content="x" * 11), chunk("stop")],
+        "200 characters": [chunk(content="x" * 201), chunk("stop")],
         "128 tool calls": [*(call("a", index=n) for n in range(129)), chunk("stop")],
     }
     for cause, failure in zip(streams, await outcomes(streams.values()), strict=True):

@@ -167,7 +167,7 @@ async def test_a_stop_says_which_calls_may_have_taken_effect(inside, runs):
 @pytest.mark.parametrize(("seconds", "status"), [(15, "completed"), (1, "failed")])
 async def test_restarts_end_only_a_turn_that_gets_nowhere(inside, runs, seconds, status):
     async with inside.running():
-        await inside.send(script(*[{"calls": [look("a", 10)]}] * 12, "end"))
+        await inside.send(script(*({"calls": [look(str(n), 10)]} for n in range(12)), "end"))
     for _ in range(2 * RESUMES_MAX):
         async with inside.running():
             await trio.sleep(seconds)

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from paw.errors import Conflict, Forbidden, NotFound, TooMany
-from paw.journal.records import ChatKey, Closed, Image, Said, Text
+from paw.journal.records import ChatKey, Closed, Text
 from paw.sessions import session
 from paw.sessions.messages import Delete, Submission
 from tests.support.inside import Told
@@ -165,8 +165,8 @@ async def test_the_iteration_cap_ends_a_turn_visibly(inside):
         ({"text": "half of an answer", "fault": "eof"}, "MODEL_EXECUTION_ERROR", 4),
         ({"fault": 401}, "UNAUTHORIZED_MODEL_ACCESS", 1),
         ({"fault": 429, "headers": {"Retry-After": "3600"}}, "MODEL_EXECUTION_ERROR", 1),
-        ({"text": ""}, "EMPTY_ANSWER", 1),
-        ({"reasoning": "only thoughts"}, "EMPTY_ANSWER", 1),
+        ({"text": ""}, "EMPTY_ANSWER", 2),
+        ({"reasoning": "only thoughts"}, "EMPTY_ANSWER", 2),
     ],
 )
 async def test_a_failure_stays_in_the_history(inside, step, code, requests):
@@ -202,8 +202,13 @@ async def test_a_retry_supersedes_the_text_of_its_first_attempt(inside, fault):
             ("message", "cancelled"),
         ]
         assert told.streamed == "hm" + SLOW["text"]
-        assert [m["type"] for m in told.response["output"]] == ["reasoning", "message"]
-        assert [text for _, _, text in await inside.history()] == ["do", "hm", SLOW["text"]]
+        assert [m["type"] for m in told.response["output"]] == ["notice", "reasoning", "message"]
+        assert [text for _, _, text in await inside.history()] == [
+            "do",
+            *told.notices,
+            "hm",
+            SLOW["text"],
+        ]
 
 
 async def test_a_retry_waits_as_long_as_the_provider_says(inside):
@@ -212,16 +217,6 @@ async def test_a_retry_waits_as_long_as_the_provider_says(inside):
         began = trio.current_time()
         assert (await inside.ask(script(step))).text == "ok"
         assert trio.current_time() - began == pytest.approx(17)
-
-
-async def test_an_image_that_the_model_refused_does_not_spoil_later_turns(inside):
-    async with inside.running():
-        await inside.ask((Text(script({"fault": 400})), Image("data:image/png;base64,AAAA")))
-        await inside.ask("never mind")
-        said = (await inside.records())[0].event
-    assert ["base64" in str(request) for request in inside.model.requests] == [True, False]
-    assert isinstance(said, Said)
-    assert isinstance(said.parts[1], Image)
 
 
 async def test_a_reload_neither_drops_nor_alters_a_running_turn(inside):

@@ -14,6 +14,7 @@ from paw.features import BUILT_IN
 from paw.home.layout import Home
 from paw.journal import chats as queries
 from paw.journal.records import ChatKey, Text
+from paw.journal.usage import Filters
 from paw.reasoning import bridge
 from paw.registry import Registry
 from paw.sessions.messages import Submission
@@ -103,6 +104,18 @@ class Told(list):
         return "".join(frame["text"] for frame in deltas if frame["msg_id"] not in gone)
 
     @property
+    def notices(self):
+        return [m["content"][0]["text"] for m in self.response["output"] if m["type"] == "notice"]
+
+    @property
+    def code(self):
+        return (self.response.get("error") or self.response["metadata"] or {}).get("code")
+
+    @property
+    def why(self):
+        return self.response["error"]["message"]
+
+    @property
     def results(self):
         outputs = (m for m in self.response["output"] if m["type"] == "plugin_call_output")
         return [message["content"][0]["data"] for message in outputs]
@@ -155,6 +168,9 @@ class Inside:
     async def records(self, session="s", agent="default"):
         chat, journal = await self.chat(session, agent), self.actor(f"workspaces/{agent}").journal
         return (await journal.run(queries.page, chat.id, chat.head + 1, 100_000))[0]
+
+    async def spent(self, by="model", agent=None):
+        return (await (await self.paw.chats(agent)).usage(Filters(since=0)))[by]
 
     def actor(self, path):
         return self.tree.find(f"paw/{path}")

@@ -16,6 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx2
 import trio
 
+ENDED = "[paw] That turn did not finish"
 CUT = object()  # the connection drops here
 
 
@@ -75,6 +76,9 @@ class ScriptedModel:
             blocks[half:] = [(0.1, CUT if fault == "cut" else b": bye\n\n")]
         return 200, {"Content-Type": "text/event-stream"}, blocks
 
+    def listing(self, url):
+        return {"data": [{"id": "scripted"}, {"id": "other"}]}
+
     def transport(self):
         """For a daemon in this process. It waits on trio's clock."""
 
@@ -86,6 +90,8 @@ class ScriptedModel:
                 yield block
 
         async def handle(request):
+            if request.method == "GET":
+                return httpx2.Response(200, json=self.listing(request.url))
             status, headers, blocks = self.respond(request.url, request.headers, request.content)
             return httpx2.Response(status, headers=headers, content=body(blocks))
 
@@ -99,6 +105,13 @@ class ScriptedModel:
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
+
+            def do_GET(self):
+                body = json.dumps(model.listing(self.path)).encode()
+                self.send_response(200)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
 
             def do_POST(self):
                 length = int(self.headers["Content-Length"])
@@ -154,22 +167,27 @@ def _malformed(messages):
 
 
 def _step_for(messages):
-    """The newest script that has a step left. An answer or a note of an ending closes it."""
+    """The newest script that has a step left. An answer or a note of an ending closes it.
+
+    A script goes on past an answer that paw has followed with a note of its own.
+    """
     taken, newest = 0, None
     for index in reversed(range(len(messages))):
         message, text = messages[index], text_of(messages[index])
         if message["role"] == "assistant":
-            if not message.get("tool_calls"):
+            following = "".join(map(text_of, messages[index + 1 : index + 2]))
+            if not (message.get("tool_calls") or following.startswith("[paw] ")):
                 break
             taken += 1
         elif message["role"] == "user":
-            if " @@" in text:
+            ended, text = ENDED in text, text.rpartition(ENDED)[2]  # some protocols merge messages
+            if " @@" in text and not text.startswith("[paw] "):
                 steps = json.JSONDecoder().raw_decode(text, text.index(" @@") + 3)[0]
                 step = steps[taken] if taken < len(steps) else "done"
                 return (index, text, taken), {"text": step} if isinstance(step, str) else step
-            if "[paw] That turn did not finish" in text:
+            newest = newest or words_of({"content": text[max(0, text.find("[Sent ")) :]})
+            if ended:
                 break
-            newest = newest or words_of(message)
     return None, {"text": f"echo: {newest}"}
 
 

@@ -56,3 +56,11 @@ def describe(name: str) -> LocalModel:
         f"A local model is {RECOMMENDED}, {TRIAL}, a GGUF file on the Hugging Face Hub "
         "(owner/repository/file.gguf) or the absolute path of one."
     )
+
+
+def downloaded(home: Home) -> list[str]:
+    known = {model.path(home): str(model.repository) for model in _KNOWN}
+    return [
+        known.get(p, str(p.relative_to(home.models)))
+        for p in sorted(home.models.glob("*/*/*.gguf"))
+    ]

@@ -43,7 +43,7 @@ class Server:
     async def locate(self) -> Endpoint:
         if self._settled is None:
             if importlib.util.find_spec("xllamacpp") is None:
-                raise ModelFailure(NEEDS_EXTRA, retry=False)
+                raise ModelFailure(NEEDS_EXTRA, retries=0)
             self._settled = trio.Event()
             self._nursery.start_soon(self._run, self._settled)
         await self._settled.wait()
@@ -51,7 +51,7 @@ class Server:
             raise ModelFailure(
                 f"llama.cpp could not load {self._weights}. If the file is damaged, delete it and "
                 f"run `paw setup`. {self._cause()}",
-                retry=False,
+                retries=0,
             )
         return self._endpoint
 

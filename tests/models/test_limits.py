@@ -1,0 +1,113 @@
+"""Fallbacks, and how many requests a provider is sent."""
+
+import json
+import time
+from email.utils import formatdate
+
+import pytest
+import trio
+
+from tests.models.helpers import answer_first
+from tests.support.model import script
+
+QUOTA = json.dumps({"error": {"code": "insufficient_quota", "message": "No credit"}}).encode()
+STEP = {"calls": [("get_current_time", {})]}
+
+
+def models_asked(inside):
+    return [request["model"] for request in inside.model.requests]
+
+
+def timed(inside):
+    """When each request arrives, in seconds from the first."""
+    respond, times = inside.model.respond, []
+
+    def noting(*request):
+        times.append(trio.current_time())
+        return respond(*request)
+
+    inside.model.respond = noting
+    return lambda: [round(at - times[0]) for at in times]
+
+
+async def all_at_once(inside, count, text):
+    async def ask(number):
+        assert (await inside.ask(text, f"s{number}")).status == "completed"
+
+    async with trio.open_nursery() as nursery:
+        for number in range(count):
+            nursery.start_soon(ask, number)
+
+
+async def test_p11_exhausted_quota_moves_to_the_fallback_at_once_and_says_so(inside):
+    inside.configure("fallback_models: [deepseek:no-key, openai:spare]", None)
+    answer_first(inside, QUOTA, status=429, headers={"Retry-After": "20"})
+    async with inside.running():
+        began = trio.current_time()
+        told = await inside.ask(script(STEP, "done"))
+        assert trio.current_time() - began < 1
+        await inside.ask("next turn")
+    assert models_asked(inside) == ["scripted", "spare", "spare", "scripted"]
+    assert "No credit" in told.notices[0]
+    assert "DEEPSEEK_API_KEY is not set" in told.notices[1]
+    assert told.notices[1].endswith("openai:spare answers in its place.")
+
+
+async def test_p11_a_rate_limit_is_waited_out_before_any_fallback(inside):
+    inside.configure("fallback_models: openai:spare", None)
+    answer_first(inside, b"slow down", status=429, headers={}, times=5)
+    async with inside.running():
+        assert (await inside.ask("hello")).status == "completed"
+    assert models_asked(inside) == ["scripted"] * 4 + ["spare"] * 2
+
+
+async def test_an_agent_can_go_without_the_shared_fallbacks(inside):
+    inside.configure("fallback_models: openai:spare", None)
+    inside.configure("fallback_models: []")
+    answer_first(inside, QUOTA, status=429, headers={})
+    async with inside.running():
+        assert (await inside.ask("hello")).code == "MODEL_QUOTA_EXCEEDED"
+
+
+@pytest.mark.parametrize("form", ["date", "ms", "body"])
+async def test_each_form_of_retry_after_is_obeyed(inside, form):
+    headers = {
+        "date": {"Retry-After": formatdate(time.time() + 31, usegmt=True)},
+        "ms": {"retry-after-ms": "30000"},
+    }
+    body = b'{"error": {"details": [{"retryDelay": "30s"}]}}' * (form == "body")
+    answer_first(inside, body, status=429, headers=headers.get(form, {}))
+    times = timed(inside)
+    async with inside.running():
+        await inside.ask("hello")
+    assert times()[1] == pytest.approx(30, abs=5)
+
+
+@pytest.mark.parametrize(
+    ("limit", "expected"),
+    [
+        ("enabled: true", [0] * 5),
+        ("max_concurrent: 2", [0, 0, 400, 400, 800]),  # the wait for a place is no silence
+        ("requests_per_minute: 2", [0, 0, 60, 60, 120]),
+    ],
+)
+async def test_there_is_no_limit_until_one_is_configured(inside, limit, expected):
+    inside.configure(f"providers: {{openai: {{{limit}, timeout_s: 500}}}}", None)
+    times = timed(inside)
+    async with inside.running():
+        await all_at_once(inside, 5, script({"wait": 400, "text": "ok"}))
+    assert times() == expected
+
+
+async def test_a_429_holds_back_other_chats_for_a_while(inside):
+    answer_first(inside, b"slow down", status=429, headers={"Retry-After": "30"})
+    times, slow = timed(inside), script({"wait": 10, "text": "ok"})
+    async with inside.running():
+        await inside.send(slow, "first")
+        await trio.sleep(1)
+        await all_at_once(inside, 5, slow)
+        assert times() == [0, 30, 40, 40, 50, 50, 50]
+        await trio.sleep(600)
+        await inside.ask("hello")
+        await all_at_once(inside, 20, slow)
+    assert len(set(times()[-20:])) == 1
