@@ -4,7 +4,7 @@ import codecs
 import itertools
 import math
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 
 import trio
 from msgspec import Struct
@@ -13,6 +13,7 @@ from actors import Actor, Ended, Ref, Reply
 from paw.errors import Forbidden
 from paw.sandbox import proxy
 from paw.sandbox.launcher import Confinement, GetConfinement, Launch, LauncherMail
+from paw.sandbox.piped import Program, piped
 from paw.sandbox.process import Process
 from paw.sandbox.warden.plan import Plan
 from supervisors import Child, Keyed
@@ -22,7 +23,6 @@ OUTPUT_BYTES_MAX = 64 * 2**20
 LINE_CHARS_MAX = 100_000
 LIVE_CHARS_MAX = 500_000
 LIVE_EVERY_S = 0.1
-CONNECTIONS_MAX = 128
 AT_ONCE_MAX = 32
 
 Pause = Callable[[], AbstractContextManager[object]]  # stops the command's clock meanwhile
@@ -68,10 +68,16 @@ class Sandboxes:
         ref = self.supervisor[next(self._numbers)].ref
         return await ref.ask(Execute, order, within=math.inf)
 
+    def piped(
+        self, plan: Plan, reach: proxy.Reach | None = None
+    ) -> AbstractAsyncContextManager[Program]:
+        """It belongs to the task that enters this, and takes none of the commands' places."""
+        return piped(self._launcher, plan, reach)
+
 
 async def invocation(me: Actor[Execute | Ended], launcher: Ref[LauncherMail]) -> None:
     async def run(order: Order) -> Finished:
-        return await Run(order, await launcher.ask(Launch, within=60)).finish()
+        return await Run(order, await launcher.ask(Launch, False, within=60)).finish()
 
     async for message in me:
         if isinstance(message, Execute):
@@ -84,19 +90,19 @@ class Run:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._line = ""  # unfinished; a secret can be masked only when all of it is there
         self._head = self._tail = self._unshown = self._why = ""
-        self._bytes = self._chars = self._connections = self._questions = 0
+        self._bytes = self._chars = self._questions = 0
         self._refusals: dict[str, None] = {}
         self._left_s, self._last_tick = order.timeout_s, trio.current_time()
 
     async def finish(self) -> Finished:
-        async with self._process.running(self._order.plan), trio.open_nursery() as self._nursery:
-            self._nursery.start_soon(self._tick)
+        async with self._process.running(self._order.plan), trio.open_nursery() as nursery:
+            nursery.start_soon(self._tick)
             async with trio.open_nursery() as reading:
                 reading.start_soon(self._process.read, self._take)
-                ended = await self._process.wait(self._connect)
+                ended = await self._process.wait(proxy.Door(nursery, self._reach).admit)
                 # Where there is no sandbox, a child may have got away with the pipe.
                 reading.cancel_scope.deadline = trio.current_time() + 1
-            self._nursery.cancel_scope.cancel()
+            nursery.cancel_scope.cancel()
         self._keep(self._line + self._decoder.decode(b"", final=True))
         missing = self._chars - len(self._head) - len(self._tail)
         gap = f"\n<<<TRUNCATED>>> {missing:,} characters are left out here.\n" if missing else ""
@@ -137,19 +143,6 @@ class Run:
     def _end(self, why: str) -> None:
         self._why = self._why or why
         self._process.stop()
-
-    def _connect(self, stream: trio.SocketStream) -> None:
-        async def serve() -> None:
-            try:
-                await proxy.serve(stream, self._reach)
-            finally:
-                self._connections -= 1
-
-        if self._connections >= CONNECTIONS_MAX:
-            stream.socket.close()
-        else:
-            self._connections += 1
-            self._nursery.start_soon(serve)
 
     async def _reach(self, host: str, port: int) -> Sequence[str]:
         try:

@@ -52,6 +52,7 @@ class GetConfinement(Struct, frozen=True):
 
 class Launch(Struct, frozen=True):
     reply: Reply[Process]
+    piped: bool
 
 
 LauncherMail = GetConfinement | Launch | Ended
@@ -64,7 +65,7 @@ class Launcher:
         self._socket: socket.socket | None = None
         self._process: trio.Process | None = None
 
-    async def launch(self) -> Process:
+    async def launch(self, piped: bool = False) -> Process:
         if self._socket is None or self._process is None or self._process.poll() is not None:
             await self.aclose()
             self._socket, theirs = socket.socketpair()
@@ -73,7 +74,7 @@ class Launcher:
                 self._process = await trio.lowlevel.open_process(
                     argv, stdin=theirs, stdout=DEVNULL, env={}, cwd="/", start_new_session=True
                 )
-        return Process(self._socket)
+        return Process(self._socket, piped)
 
     async def aclose(self) -> None:
         if self._socket is not None:
@@ -96,7 +97,7 @@ async def launcher(me: Actor[LauncherMail], environment: Mapping[str, str], priv
             elif isinstance(message, GetConfinement):
                 message.reply.send(found)
             else:
-                message.reply.send(await own.launch())
+                message.reply.send(await own.launch(message.piped))
 
 
 def probe_now(environment: Mapping[str, str], private: str) -> Confinement:

@@ -4,6 +4,7 @@ import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
 
 import trio
 
@@ -13,19 +14,31 @@ OnOutput = Callable[[bytes], Awaitable[None]]
 OnConnection = Callable[[trio.SocketStream], None]
 
 
+class Pipes(NamedTuple):
+    stdin: trio.lowlevel.FdStream
+    stdout: trio.lowlevel.FdStream
+
+
 class Process:
     """Closing it, however that comes about, ends the command and all that it started."""
 
-    def __init__(self, launcher: socket.socket) -> None:
+    def __init__(self, launcher: socket.socket, piped: bool) -> None:
+        """If it is `piped`, `read` gives only its standard error."""
         self._control, theirs = socket.socketpair()
         self._control.setblocking(False)
         readable, writable = os.pipe()
         self._output = trio.lowlevel.FdStream(readable)
+        self.pipes: Pipes | None = None
+        given = [theirs.detach(), writable]
         try:
-            socket.send_fds(launcher, [b"."], [theirs.fileno(), writable])
+            if piped:
+                stdin, stdout = os.pipe(), os.pipe()
+                given += [stdin[0], stdout[1]]
+                self.pipes = Pipes(*map(trio.lowlevel.FdStream, (stdin[1], stdout[0])))
+            socket.send_fds(launcher, [b"."], given)
         finally:
-            theirs.close()
-            os.close(writable)
+            for descriptor in given:
+                os.close(descriptor)
 
     @asynccontextmanager
     async def running(self, plan: Plan) -> AsyncIterator[None]:
@@ -39,7 +52,8 @@ class Process:
             yield
         finally:
             self._control.close()
-            self._output.close()
+            for stream in (self._output, *(self.pipes or ())):
+                stream.close()
 
     async def read(self, on_output: OnOutput) -> None:
         async for block in self._output:

@@ -11,10 +11,31 @@ import trio
 from paw.errors import Forbidden
 
 CONNECT_S = 20
+CONNECTIONS_MAX = 128
 HOP_BY_HOP = (b"proxy-connection", b"proxy-authorization", b"connection", b"keep-alive", b"host")
 
 Reach = Callable[[str, int], Awaitable[Sequence[str]]]
 """The addresses at which a host may be reached. Raises `Forbidden`, or `OSError` if it has none."""
+
+
+class Door:
+    """Serves the connections of one sandbox. Without `reach` it closes each at once."""
+
+    def __init__(self, nursery: trio.Nursery, reach: Reach | None) -> None:
+        self._nursery, self._reach, self._open = nursery, reach, 0
+
+    def admit(self, client: trio.SocketStream) -> None:
+        if self._reach is None or self._open >= CONNECTIONS_MAX:
+            client.socket.close()
+        else:
+            self._open += 1
+            self._nursery.start_soon(self._serve, client, self._reach)
+
+    async def _serve(self, client: trio.SocketStream, reach: Reach) -> None:
+        try:
+            await serve(client, reach)
+        finally:
+            self._open -= 1
 
 
 def host_and_port(url: str) -> tuple[str, int]:

@@ -19,14 +19,14 @@ ON_LINUX = sys.platform == "linux"
 
 
 def main() -> None:
-    """Standard input is a socket. Each byte on it brings a command's control socket and output."""
+    """Standard input is a socket. Each byte on it brings the descriptors for one `Warden`."""
     daemon = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGCHLD, lambda *_: _reap())
     with suppress(OSError):
         seccomp.for_bubblewrap()  # built once, for every warden
-    while descriptors := socket.recv_fds(daemon, 1, 2)[1]:
+    while descriptors := socket.recv_fds(daemon, 1, 4)[1]:
         with suppress(OSError):  # with no warden, the daemon sees the socket close
             if os.fork() == 0:
                 try:
@@ -64,12 +64,14 @@ def _start(plan: Plan) -> Started:
 
 
 class Warden:
-    def __init__(self, control: int, output: int) -> None:
+    def __init__(self, control: int, output: int, *pipes: int) -> None:
+        """`pipes` are standard input and output, for a program that the daemon talks to."""
         os.set_inheritable(control, False)
         self._control = socket.socket(fileno=control)
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        os.close(output)
+        for number, descriptor in ((1, output), (2, output), *enumerate(pipes)):
+            os.dup2(descriptor, number)
+        for descriptor in (output, *pipes):
+            os.close(descriptor)
         self._child_ended, alarm = os.pipe()
         os.set_blocking(alarm, False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -81,6 +83,7 @@ class Warden:
         try:
             if ON_LINUX:
                 linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)  # so that no orphan gets away
+            if _is_limited(plan):
                 _limit(plan)
             command = _start(plan)
             self._group = command.pid
@@ -89,14 +92,15 @@ class Warden:
             result = Exit(126, f"The sandbox failed: {error}.")
         finally:
             self._end_all()
-        os.closerange(1, 3)
+        os.closerange(0, 3)
         self._control.sendall(EXIT + pack(result))
 
     def _watch(self, plan: Plan, command: Started) -> Exit:
         control, check_at, stop_at = self._control.fileno(), time.monotonic() + CHECK_S, None
         watched = [control, self._child_ended, *filter(None, [command.descriptor])]
+        limited = _is_limited(plan)
         while stop_at is None or time.monotonic() < stop_at:
-            ready = select.select(watched, [], [], CHECK_S)[0]
+            ready = select.select(watched, [], [], CHECK_S if limited or stop_at else None)[0]
             if self._child_ended in ready:
                 os.read(self._child_ended, 4096)
                 if (status := (_reap() or {}).get(command.pid)) is not None:
@@ -109,7 +113,7 @@ class Warden:
             if command.descriptor in ready and (connection := command.attend()) is not None:
                 with connection, suppress(OSError):
                     socket.send_fds(self._control, [CONNECTION], [connection.fileno()])
-            if ON_LINUX and time.monotonic() >= check_at:
+            if limited and time.monotonic() >= check_at:
                 check_at = time.monotonic() + CHECK_S
                 if why := _over_limit(plan, command):
                     return Exit(128 + signal.SIGKILL, why)
@@ -130,6 +134,10 @@ class Warden:
                 self._signal_all(signal.SIGKILL)
                 if select.select([self._child_ended], [], [], 0.01)[0]:
                     os.read(self._child_ended, 4096)
+
+
+def _is_limited(plan: Plan) -> bool:
+    return ON_LINUX and bool(plan.memory_bytes or plan.processes_max)
 
 
 def _limit(plan: Plan) -> None:

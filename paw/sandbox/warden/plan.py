@@ -18,8 +18,8 @@ class Plan(NamedTuple):
     environment: dict[str, str]
     cwd: str
     view: dict[str, int]  # real paths that exist; the longest one above a file decides
-    memory_bytes: int
-    processes_max: int
+    memory_bytes: int = 0  # with 0 for both, nothing is limited and the warden sleeps
+    processes_max: int = 0
 
 
 class Exit(NamedTuple):
