@@ -63,6 +63,12 @@ class Notes:
         if self.moves[-1:] == (MAY_FAIL,):
             self.moves = (*self.moves[:-1], MUST_WORK)
 
+    def may_have_skipped(self, before: tuple[Word, ...]) -> None:
+        """For a branch or a loop that began at those moves: no `cd` in it is sure to have run."""
+        if new := [move for move in self.moves[len(before) :] if move != MUST_WORK]:
+            self.moves = (*before, *new)
+            self.go_on_regardless()
+
     def since(self, place: int) -> tuple[tuple[Word, ...], ...]:
         """The words of the latest commands listed from `place` on."""
         first = max(place, len(self.commands) - MOST_FEEDERS)

@@ -30,6 +30,7 @@ BLOCKS = _set(
     "subshell compound_statement if_statement elif_clause else_clause while_statement do_group"
     " for_statement c_style_for_statement case_statement case_item function_definition"
 )
+BRANCHES = _set("elif_clause else_clause case_item")
 WITH_WORDS = _set("for_statement case_statement case_item function_definition")
 WORDS = _set(
     "word number string raw_string ansi_c_string translated_string concatenation variable_name"
@@ -135,6 +136,7 @@ class Walker:
         notes, scanner, text = self.notes, self.scanner, self.source.text
         feeders, first, piped = inherited, len(notes.commands), False
         joint, moved = "&&", False  # what precedes a statement; whether a `cd` is before that
+        opening = notes.moves
         with notes:
             for kind, child in _flat(node, notes):
                 start, end = child.start_byte, child.end_byte
@@ -166,15 +168,17 @@ class Walker:
                 else:
                     if not piped:
                         feeders, first = inherited, len(notes.commands)
-                    if joint not in ("&&", "|"):
+                    if joint not in ("&&", "|") or (moved and piped):
                         notes.go_on_regardless()
+                    if kind in BRANCHES:
+                        notes.may_have_skipped(opening)
                     if moved and joint == "||" and ENDS.match(text, start):
                         notes.end_on_failure()
                     moves = notes.moves
                     self._statement(kind, child, node.type, feeders)
                     moved = len(notes.moves) > len(moves)
-                    if moved and joint in ("||", "!"):
-                        notes.go_on_regardless()
+                    if moved and (piped or kind in BLOCKS or joint in ("||", "!")):
+                        notes.may_have_skipped(moves)
                         moved = False
                     joint = ";"
                     if piped:
