@@ -12,7 +12,16 @@ from msgspec.structs import replace
 
 from paw.governance import hosts, paths, shell
 from paw.governance.commands import Commands
-from paw.governance.effects import Configures, Connects, Effect, Reads, Runs, Searches, Writes
+from paw.governance.effects import (
+    Configures,
+    Connects,
+    Effect,
+    Inspects,
+    Reads,
+    Runs,
+    Searches,
+    Writes,
+)
 from paw.governance.entries import decisive
 from paw.governance.places import OUTSIDE, Places
 from paw.governance.rulebook import Rulebook
@@ -20,7 +29,9 @@ from paw.governance.sensitive import Locator
 from paw.governance.verdict import Grant, Ruling
 from paw.governance.views import Views
 from paw.home.settings import Settings
+from paw.journal.records import Terms
 from paw.sandbox.launcher import NONE, Confinement
+from paw.sandbox.view import compose
 from paw.sandbox.warden.plan import READ, WRITE
 
 OPEN_KEYS = frozenset({"timezone"})  # settings that have no say in what the agent may do
@@ -41,21 +52,22 @@ class Case:
         chat: str | None,
         confinement: Confinement | None,
         own_port: int,
-        level: str | None,
+        terms: Terms,
         locator: Locator,
     ) -> None:
         self._root, self._tool, self._effects = root, tool, effects
         self._chat, self._confinement, self._own_port = chat, confinement, own_port
-        self._level = level or settings.agent.approval_level
+        self._level = terms.level or settings.agent.approval_level
+        self._cwd = start = terms.cwd or root
         self._owner = paths.owner_home(settings)
         self._places = Places(settings, root, chat, locator)
         self._run = next((effect for effect in effects if isinstance(effect, Runs)), None)
         self._parsed = shell.parse(self._run.command) if self._run else None
         given = [e.path for e in effects if isinstance(e, Reads | Writes)]
-        self._real = {path: paths.resolve(path, root, self._owner) for path in given}
+        self._real = {path: paths.resolve(path, start, self._owner) for path in given}
         if self._run is not None:
             cwd = self._run.cwd
-            self._real[cwd] = root if cwd == "." else paths.resolve(cwd, root, self._owner)
+            self._real[cwd] = start if cwd == "." else paths.resolve(cwd, start, self._owner)
         self.target = "\n".join(map(self._describe, effects)) or tool
 
     def rulings(self, rules: Rulebook, *, teach: bool = True) -> list[Ruling]:
@@ -89,13 +101,20 @@ class Case:
 
         connects = [effect for effect in self._effects if isinstance(effect, Connects)]
         reachable = {(h, c.port) for c in connects for h in hosts.companions(c.host, c.port)}
-        grant = Grant(self._root, self._real, hides, hosts=frozenset(reachable))
-        if self._parsed is None or self._confinement is None:
+        grant = Grant(self._root, self._cwd, self._real, hides, hosts=frozenset(reachable))
+        inspects = any(isinstance(effect, Inspects) for effect in self._effects)
+        if self._confinement is None or not (self._parsed or inspects):
             return grant
         files = [effect for effect in self._effects if isinstance(effect, Reads | Writes)]
         granted = {self._real[e.path]: READ for e in files}
         granted |= {self._real[e.path]: WRITE for e in files if isinstance(e, Writes)}
-        view = views.of(self._places, self._chat, self._confinement.machine, granted)
+        machine = self._confinement.machine
+        if self._parsed is None:
+            view = views.of(self._places, self._chat, machine.with_own(), granted)
+            return replace(
+                grant, view=compose({p: min(n, READ) for p, n in view.items()}, sure=view)
+            )
+        view = views.of(self._places, self._chat, machine, granted)
         grant = replace(grant, view=view, loopback=rules.reaches_loopback)
         if (holder := self._commands(rules).holder_of_secrets(self._parsed)) is None:
             return grant
@@ -103,23 +122,19 @@ class Case:
         return replace(grant, secrets=holder.rule.secrets, argv=argv)
 
     def _commands(self, rules: Rulebook) -> Commands:
-        return Commands(rules, self._chat, self._level, self._root, self._owner)
+        return Commands(rules, self._chat, self._level, self._root, self._cwd, self._owner)
 
     def _on(self, effect: Effect, rules: Rulebook, teach: bool) -> list[Ruling]:
         match effect:
             case Reads(path) | Writes(path):
                 real, write = self._real[path], isinstance(effect, Writes)
                 ruling = self._places.judge(real, rules, write=write)
-                return [self._places.with_lessons(ruling, real, write=write) if teach else ruling]
+                ruling = self._places.with_lessons(ruling, real, write=write) if teach else ruling
+                return [ruling, *self._unconfined()] if isinstance(effect, Inspects) else [ruling]
             case Runs(command, cwd):
                 assert self._parsed is not None
-                assert self._confinement is not None
                 rulings = self._commands(rules).judge(command, self._parsed, self._real[cwd])
-                if self._confinement.name == NONE:
-                    why = " ".join(self._confinement.failures)
-                    reason = f"There is no sandbox, so it would run unconfined. {why}"
-                    rulings.append(Ruling("ask", "builtin:no-sandbox", reason, "high"))
-                return rulings
+                return rulings + self._unconfined()
             case Connects():
                 return [hosts.judge(effect, rules, self._chat, self._own_port)]
             case Searches():
@@ -131,8 +146,18 @@ class Case:
             case _:
                 assert_never(effect)
 
+    def _unconfined(self) -> list[Ruling]:
+        assert self._confinement is not None
+        if self._confinement.name != NONE:
+            return []
+        why = " ".join(self._confinement.failures)
+        reason = f"There is no sandbox, so it would run unconfined. {why}"
+        return [Ruling("ask", "builtin:no-sandbox", reason, "high")]
+
     def _describe(self, effect: Effect) -> str:
         match effect:
+            case Inspects(path, program):
+                return f"read {self._real[path]}\nwith {program}"
             case Reads(path) | Writes(path):
                 return f"{'write' if isinstance(effect, Writes) else 'read'} {self._real[path]}"
             case Runs(command, cwd):

@@ -36,6 +36,7 @@ class Commands(Struct, frozen=True):
     chat: str | None
     level: str
     root: str
+    project: str
     owner: str
 
     def judge(self, text: str, parsed: shell.Parsed, cwd: str) -> list[Ruling]:
@@ -65,24 +66,24 @@ class Commands(Struct, frozen=True):
     def _judge_simple(
         self, command: shell.Simple, cwd: str, whole: list[Entry], exact: tuple[Lesson, ...]
     ) -> list[Ruling]:
-        found = shell.findings(command, cwd, self.root, self.owner)
+        found = shell.findings(command, cwd, self.root, self.owner, self.project)
         rulings = [
             Ruling(f.always, f"builtin:{f.rule}", f.reason, f.severity) for f in found if f.always
         ]
         words = [word.text if word.fixed else UNKNOWN for word in command.words]
         if words and words[0] == UNKNOWN:  # as in ~/bin/tool; if it has no name, it is unclear
             words[0] = f"?/{command.words[0].text.rpartition('/')[2]}"
-        entry = decisive([*whole, *(self.rules.on_words(words) if words else ())], self.chat)
+        # A learned `git push origin *` was no leave to add --force.
+        grave = any(each.severity in ("high", "critical") for each in found if not each.always)
+        matching = self.rules.on_words(words) if words else ()
+        counting = (each for each in matching if not (grave and _is_learned_leave(each)))
+        entry = decisive([*whole, *counting], self.chat)
         if entry is not None and entry.rule.action == "deny":
             return [*rulings, entry.ruling()]
         if UNKNOWN in words:
             rulings += self._doubts(words, entry, exact)
-        # A learned `git push origin *` was no leave to add --force.
-        grave = any(each.severity in ("high", "critical") for each in found if not each.always)
         if entry is not None and entry.rule.action == "allow":
-            if not (grave and entry.rule.learned and entry.rule.run and entry.name != GRANTED):
-                return [replace(entry.ruling(), decision="sandbox"), *rulings]
-            entry = None
+            return [replace(entry.ruling(), decision="sandbox"), *rulings]
         asking = [entry.ruling()] if entry else self._guards(found)
         lessons = _widened(words) or exact if asking and not grave else exact
         return [*rulings, *(replace(r, lessons=lessons, exact=exact) for r in asking)]
@@ -101,6 +102,10 @@ class Commands(Struct, frozen=True):
                 lessons = () if other.is_written_deny else exact
                 return [Ruling("ask", f"policy:{other.name}", reason, "medium", lessons, lessons)]
         return []
+
+
+def _is_learned_leave(entry: Entry) -> bool:
+    return entry.rule.action == "allow" and entry.rule.learned and entry.name != GRANTED
 
 
 def _widened(words: list[str]) -> tuple[Lesson, ...]:

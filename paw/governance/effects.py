@@ -7,6 +7,12 @@ class Reads(Struct, frozen=True):
     path: str
 
 
+class Inspects(Reads, frozen=True):
+    """Reads through a program, which sees what a command would, and can change none of it."""
+
+    program: str  # as the owner is told of it
+
+
 class Writes(Struct, frozen=True):
     path: str
 

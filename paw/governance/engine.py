@@ -62,7 +62,7 @@ class Engine:
         if known is None or known.policy is not settings.policy or known.root != root:
             known = self._compiled = Compiled(settings.policy, root, paths.owner_home(settings))
         views = known.views(terms.granted)
-        about = chat, confinement, self._own_port, terms.level, known.locator
+        about = chat, confinement, self._own_port, terms, known.locator
         case = Case(settings, root, tool, effects, *about)
         top = strictest(rulings := case.rulings(views.rules))
         grant = None if top.decision == "deny" else case.grant(views)

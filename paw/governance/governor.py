@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from actors import Actor, Ref, Reply
 from paw.errors import PawError, StorageError
-from paw.governance.effects import Effect, Runs
+from paw.governance.effects import Effect, Inspects, Runs
 from paw.governance.engine import Engine, rule_of
 from paw.governance.verdict import Verdict
 from paw.home import yamlfile
@@ -68,7 +68,8 @@ async def governor(
     async def judge(call: Judge) -> Verdict:
         try:
             size = sum(len(effect.command) for effect in call.effects if isinstance(effect, Runs))
-            box = await launcher.ask(GetConfinement, within=60) if size else None
+            runs = size or any(isinstance(effect, Inspects) for effect in call.effects)
+            box = await launcher.ask(GetConfinement, within=60) if runs else None
             now = await current()
             work = partial(engine.judge, now, call.tool, call.effects, call.chat, box, call.terms)
             verdict = await trio.to_thread.run_sync(work) if size > LONG_CHARS else work()

@@ -33,6 +33,7 @@ class Grant(Struct, frozen=True):
     """What one call may touch, once it is allowed or approved."""
 
     root: str
+    cwd: str  # where its relative paths start: a project folder, or else `root`
     paths: Mapping[str, str]  # each path as it was given, and where that really leads
     hides: Callable[[str], bool]  # whether a search must pass over a real path
     view: Mapping[str, int] = {}  # the files that its command sees

@@ -2,11 +2,13 @@
 
 import os
 import stat
+import sys
 from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from paw.sandbox.warden.plan import HIDDEN, READ, WRITE, is_inside
 
+OWN_PROGRAMS = os.path.realpath(os.path.dirname(sys.executable))
 SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store"),
     *("/System", "/Library/Developer", "/Library/Frameworks", "/opt/homebrew", "/private/var/db"),
@@ -35,6 +37,10 @@ class Machine(NamedTuple):
     view: Mapping[str, int]
     path: tuple[str, ...]
     variables: Mapping[str, str]
+    own: Mapping[str, int] = {}  # what the programs beside paw's Python need
+
+    def with_own(self) -> "Machine":
+        return self._replace(view={**self.own, **self.view})
 
 
 def survey(environment: Mapping[str, str], private: str) -> Machine:
@@ -52,14 +58,14 @@ def survey(environment: Mapping[str, str], private: str) -> Machine:
         if not may_show(real := os.path.realpath(entry)):
             continue
         path.append(real)
-        # The Python of a virtual environment is a link into the installation that made it.
-        for folder in (real, os.path.dirname(os.path.realpath(f"{real}/python3"))):
-            for given, variable in _toolchain(folder, home, environment).items():
-                if os.path.isdir(root := os.path.realpath(given)) and may_show(root):
-                    roots.add(root)
-                    variables |= {variable: root} if variable else {}
+        for root, variable in _needed_by(real, home, environment):
+            if may_show(root):
+                roots.add(root)
+                variables |= {variable: root} if variable else {}
     view = dict.fromkeys(roots, READ) | dict.fromkeys(_not_for_everyone("/etc"), HIDDEN)
-    return Machine(view, tuple(dict.fromkeys(path)), variables)
+    needed = (root for root, _ in _needed_by(OWN_PROGRAMS, home, environment))
+    own = {root: READ for root in needed if not (is_inside(home, root) or is_inside(private, root))}
+    return Machine(view, tuple(dict.fromkeys(path)), variables, own)
 
 
 def compose(*layers: Mapping[str, int], sure: Container[str] = ()) -> dict[str, int]:
@@ -86,6 +92,15 @@ def compose(*layers: Mapping[str, int], sure: Container[str] = ()) -> dict[str, 
 def level_of(path: str, view: Mapping[str, int]) -> int:
     above = [root for root in view if is_inside(path, root)]
     return view[max(above, key=len)] if above else HIDDEN
+
+
+def _needed_by(real: str, home: str, environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """The folders that the programs in a folder need, each with the variable that names it."""
+    # The Python of a virtual environment is a link into the installation that made it.
+    for folder in (real, os.path.dirname(os.path.realpath(f"{real}/python3"))):
+        for given, variable in _toolchain(folder, home, environment).items():
+            if os.path.isdir(root := os.path.realpath(given)):
+                yield root, variable
 
 
 def _toolchain(folder: str, home: str, environment: Mapping[str, str]) -> dict[str, str]:

@@ -77,7 +77,7 @@ def _glob(call: Glob, top: str, grant: Grant) -> str:
                     continue
                 if len(found) == PATHS_MAX:
                     return _cut(found, f"Only the first {PATHS_MAX} are listed.")
-                found.append(_shown(top, below, grant.root))
+                found.append(_shown(top, below, grant.cwd))
         except TimeoutError:
             return _cut(found, "The search took too long, and was stopped.")
     return "\n".join(found) or "Nothing matches."
@@ -98,7 +98,7 @@ def _grep(call: Grep, top: str, grant: Grant) -> str:
                     continue
                 if not (hits := list(islice(_hits(pattern, text, deadline), room + 1))):
                     continue
-                label = f"{_shown(top, below, grant.root)}:" if call.show_file else ""
+                label = f"{_shown(top, below, grant.cwd)}:" if call.show_file else ""
                 shown += _excerpt(label, text, dict(hits[:room]), call.context_lines)
                 if (room := room - len(hits)) < 0:
                     return _cut(shown, f"Only the first {MATCHES_MAX} matches are shown.")
@@ -146,13 +146,13 @@ def _excerpt(label: str, text: str, hits: dict[int, int], context: int) -> list[
     lines = text.removesuffix("\n").split("\n")
     near = {n + step for n in hits for step in range(-context, context + 1)}
     return [
-        f"{label}{n + 1}{':' if n in hits else '-'} {_around(lines[n], hits.get(n, 0))}"
+        f"{label}{n + 1}{':' if n in hits else '-'} {around(lines[n], hits.get(n, 0))}"
         for n in sorted(near)
         if 0 <= n < len(lines)
     ]
 
 
-def _around(line: str, column: int) -> str:
+def around(line: str, column: int) -> str:
     start = max(0, min(column - LINE_CHARS_MAX // 4, len(line) - LINE_CHARS_MAX))
     end = start + LINE_CHARS_MAX
     return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
@@ -204,8 +204,13 @@ def _at(top: str, below: str) -> str:
     return os.path.normpath(os.path.join(top, below))
 
 
-def _shown(top: str, below: str, root: str) -> str:
-    path = (f"{top}/{below}" if below else top).removeprefix(root + "/")
+def _shown(top: str, below: str, cwd: str) -> str:
+    return relative(f"{top}/{below}" if below else top, cwd)
+
+
+def relative(real: str, cwd: str) -> str:
+    """A path as the model can give it back."""
+    path = real.removeprefix(cwd + "/")
     return path.encode(errors="replace").decode()  # a name on disk need not be UTF-8
 
 

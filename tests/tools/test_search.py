@@ -58,7 +58,7 @@ def test_grep_finds_what_a_search_of_each_line_would(tmp_path_factory, lines, pa
     (path := tmp_path_factory.getbasetemp() / "lines").write_text("".join(f"{x}\n" for x in lines))
     call = search.Grep(pattern, is_regex=True, show_file=False)
     with mock.patch.object(search, "BLOCK_CHARS", 7):
-        found = search._grep(call, str(path), Grant("", {}, lambda _: False))
+        found = search._grep(call, str(path), Grant("", "", {}, lambda _: False))
     expected = [f"{n}: {line}" for n, line in enumerate(lines, 1) if re.search(pattern, line)]
     assert found.split("\n") == (expected or ["No matches."])
 

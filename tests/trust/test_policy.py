@@ -291,3 +291,28 @@ def test_a_deny_rule_with_a_path_covers_its_other_spellings(policy, rule, comman
 def test_a_grant_that_comes_with_a_message_lifts_a_guard(policy):
     command = "git push --force origin main"
     assert policy.run(command, granted=(Lesson("run", command),)).decision == "sandbox"
+
+
+def test_a_learned_rule_that_does_not_count_leaves_the_decision_to_the_next(policy):
+    command, widened = "git push origin main --force", learned("allow run git push origin *")
+    assert policy.set("ask run git push", widened).run(command, level="off").decision == "ask"
+    assert policy.set("allow run git *", widened).run(command).decision == "sandbox"
+
+
+@pytest.mark.parametrize(
+    ("command", "decision"),
+    [
+        ("if test -d a; then cd a || exit; fi; rm -rf *", "ask"),
+        ("if test -d a; then cd a; fi && rm -rf *", "ask"),
+        ("if test -d a; then cd a || exit; else rm -rf *; fi", "ask"),
+        ("case $1 in a) cd a || exit;; *) rm -rf *;; esac", "ask"),
+        ("for d in $1; do cd a || exit; done; rm -rf *", "ask"),
+        ("test -d a && { cd a || exit; }; rm -rf *", "ask"),
+        ("cd a | cat && rm -rf *", "ask"),
+        ("ls | cd a && rm -rf *", "ask"),
+        ("if test -d a; then cd a || exit; rm -rf *; fi", "sandbox"),
+        ("cd a || exit; if ls; then ls; else ls; fi; rm -rf *", "sandbox"),
+    ],
+)
+def test_a_wipe_asks_after_a_cd_that_may_not_have_run(policy, command, decision):
+    assert policy.run(command).decision == decision

@@ -50,13 +50,16 @@ class Setting(Struct, frozen=True):
     cwd: str  # where the script starts
     work_folder: str
     home: str
+    project: str
 
 
-def findings(command: Simple, cwd: str, work_folder: str, home: str) -> tuple[Finding, ...]:
+def findings(
+    command: Simple, cwd: str, work_folder: str, home: str, project: str = ""
+) -> tuple[Finding, ...]:
     """The rules that the command matches. The file system is not consulted."""
     index, program = _index(), command.program
     conditions = index.get(program) or index.get(VERSION.sub("", program)) or index[""]
-    setting = Setting(places.folder_of(command, cwd, home), cwd, work_folder, home)
+    setting = Setting(places.folder_of(command, cwd, home), cwd, work_folder, home, project)
     found = {finding: None for each, finding in conditions if _holds(each, command, setting)}
     return tuple(found)
 
@@ -126,7 +129,7 @@ def _writes(when: Condition, command: Simple, setting: Setting) -> bool:
 
 def _empties(when: Condition, command: Simple, setting: Setting) -> bool:
     work = posixpath.normpath(setting.work_folder)
-    folders: tuple[str, ...] = (work,)
+    folders: tuple[str, ...] = tuple({work, setting.project or work})
     words, starts = places.emptied(command), [setting.folder]
     if words and when.empties == "work":
         starts += places.possible_folders(command, setting.cwd, setting.home)
