@@ -5,7 +5,7 @@ This only decides what is offered to the owner. A wrong guess costs a question, 
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from paw.sandbox.view import level_of
@@ -19,6 +19,11 @@ _ERROR = re.compile(
     r"|Not a directory|Directory nonexistent|EROFS|EACCES|ENOENT"
 )
 _PATH = re.compile(r"""['‘"]((?:/|\.\./)[^'’"]*)['’"]|(?<=\s)((?:/|\.\./)[^:'"]*)(?=:|$)""")
+_REFUSED = re.compile(r"Read-only file system|Permission denied|EROFS|EACCES")
+_RELATIVE = re.compile(
+    r"""(?<=\s)['‘"]([^/'’"][^'’"]*)['’"]"""
+    r"""|: (?:cannot create )?([^/:'"‘][^:'"‘]*)(?=: Read-only|: Permission)"""
+)
 _CHANGES_FOLDER = re.compile(
     r"cannot (remove|move|create)|failed to (remove|create)|temporary file"
 )
@@ -44,15 +49,17 @@ def other_blocks(output: str, view: Mapping[str, int], backend: str) -> Iterator
                 break
 
 
-def blocked_access(command: str, output: str, cwd: str, view: Mapping[str, int]) -> list[str]:
-    """Entries such as `read:/path` and `write:/path`."""
+def blocked_access(
+    command: str, output: str, start_of: Callable[[str], str], view: Mapping[str, int]
+) -> list[str]:
+    """Entries such as `read:/path` and `write:/path`. `start_of` places a relative path."""
     found: dict[str, None] = {}
     errors = [line[:1000] for line in output.splitlines() if _ERROR.search(line)]
     for line in errors[-LINES_MAX:]:
-        for quoted, bare in _PATH.findall(line):
-            if "\0" not in (given := quoted or bare) and (
-                need := _need(given, line, command, cwd, view)
-            ):
+        named = _PATH.findall(line) or (_RELATIVE.findall(line) if _REFUSED.search(line) else [])
+        for given in (quoted or bare for quoted, bare in named if "\0" not in quoted + bare):
+            start = "/" if given.startswith("/") else start_of(given)
+            if need := _need(given, line, command, start, view):
                 found[need] = None
     return list(found)[:PATHS_MAX]
 

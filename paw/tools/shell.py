@@ -2,14 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
+from paw.governance import shell
 from paw.governance.effects import Connects, Effect, Reads, Runs, Writes
 from paw.sandbox import surroundings
 from paw.sandbox.blocked import blocked_access, other_blocks
@@ -22,11 +23,12 @@ from paw.tools.tool import Arguments, Output, Scope, ToolError, tool
 
 COMMAND_BYTES_MAX = 120_000  # Linux takes no argument over 128 KiB
 BACKGROUND_S = 3600
+RETRACED_CHARS_MAX = 2000  # parsing a longer command again could hold up every other chat
 
 
 class Shell(Arguments, frozen=True):
-    """Run a bash command in a fresh sandbox, which can write only the work folder and $TMPDIR.
-    pip installs into your own environment. The user is asked about each new host.
+    """Run a bash command in a fresh sandbox, which can write only the work or project folder
+    and $TMPDIR. pip installs into your own environment. The user is asked about each new host.
     All processes end with the command; for long work, set background.
     """
 
@@ -61,15 +63,12 @@ def _access(text: str) -> Effect:
 @tool(Shell, effects=_effects)
 async def execute_shell_command(call: Shell, scope: Scope) -> str | Output:
     box, cwd = await scope.sandboxes.confinement(), scope.real(call.cwd or ".")
-    home = scope.settings.folder.home
-    if not os.access(f"{home}/tmp", os.F_OK):
-        make = partial(surroundings.make_home, home, box.machine, scope.settings.environment)
-        await scope.write(make)
+    environment = await prepared_environment(box, scope)
     if (need := _unseen(cwd, box, scope)) is not None:
         return Output(f"Not run: the sandbox does not include {cwd}.", rerun=_wider(call, [need]))
     timeout = call.timeout or (BACKGROUND_S if call.background else 60)
     order = Order(
-        _plan(call, cwd, box, scope),
+        _plan(call, cwd, environment, box, scope),
         min(timeout, scope.settings.agent.sandbox.timeout_s),
         partial(scope.caller.reach, may_ask=not call.background),
         scope.settings.mask,
@@ -81,7 +80,8 @@ async def execute_shell_command(call: Shell, scope: Scope) -> str | Output:
         failed = bool(finished.status or finished.why)
         if box.name == NONE:
             return Output(_report(finished, []), failed=failed)
-        needs = blocked_access(call.command, finished.output, cwd, view)
+        start_of = _retracing(call.command, cwd, environment["HOME"])
+        needs = blocked_access(call.command, finished.output, start_of, view)
         notes = [f"The sandbox blocked {need.replace(':', ' access to ', 1)}." for need in needs]
         notes += other_blocks(finished.output, view, box.name) if failed else ()
         wider = _wider(call, needs) if failed and not finished.why else None
@@ -91,6 +91,28 @@ async def execute_shell_command(call: Shell, scope: Scope) -> str | Output:
         return await run()
     await scope.caller.detach(call.command, run)
     return "It is running in the background. Its result will come as a message; do not wait for it."
+
+
+async def prepared_environment(box: Confinement, scope: Scope) -> dict[str, str]:
+    """That of a confined program. The home that it names is made on first use."""
+    settings, home = scope.settings, scope.settings.folder.home
+    if not os.access(f"{home}/tmp", os.F_OK):
+        await scope.write(partial(surroundings.make_home, home, box.machine, settings.environment))
+    return surroundings.environment(settings.environment, box.machine, home, settings.zone.key)
+
+
+def _retracing(command: str, cwd: str, home: str) -> Callable[[str], str]:
+    """Where a relative path starts: where the last command that names it runs, or else the last."""
+
+    @cache
+    def commands() -> tuple[shell.Simple, ...]:
+        return shell.parse(command).commands if len(command) <= RETRACED_CHARS_MAX else ()
+
+    def start_of(path: str) -> str:
+        naming = [each for each in commands() if path in each.source] or commands()
+        return (naming and shell.folder_of(naming[-1], cwd, home)) or cwd
+
+    return start_of
 
 
 def _unseen(cwd: str, box: Confinement, scope: Scope) -> str | None:
@@ -106,12 +128,8 @@ def _wider(call: Shell, needs: list[str]) -> Shell | None:
     return replace(call, access=(*call.access, *new)) if new else None
 
 
-def _plan(call: Shell, cwd: str, box: Confinement, scope: Scope) -> Plan:
-    settings, grant = scope.settings, scope.grant
-    home = settings.folder.home
-    environment = surroundings.environment(
-        settings.environment, box.machine, home, settings.zone.key
-    )
+def _plan(call: Shell, cwd: str, usual: Mapping[str, str], box: Confinement, scope: Scope) -> Plan:
+    settings, grant, environment = scope.settings, scope.grant, dict(usual)
     if box.name == "bubblewrap" and not grant.loopback:  # it has a loopback of its own
         environment |= dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1")
     argv = [box.shell, "-c", call.command]

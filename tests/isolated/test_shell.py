@@ -92,6 +92,24 @@ def test_a_blocked_write_is_offered_too(box, command):
     assert [q["exact_target"].splitlines()[-1] for q in ran.questions] == [f"write {folder}"]
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cd {} && echo new > made",
+        "cd {}; touch made",
+        "cd {} && sh -c 'echo new > made'",
+        "cd {}/sub && mkdir ../made",
+        "(cd {} && mkdir made) && ls",
+    ],
+)
+def test_so_is_a_relative_write_after_a_cd_into_a_read_only_folder(box, command):
+    put(folder := box.outside / box.chat(), {"sub/file": ""})
+    box.rules({"action": "allow", "read": str(folder)})
+    ran = box.run(command.format(folder), "once")
+    assert (folder / "made").exists(), ran.output
+    assert [q["exact_target"].splitlines()[-1] for q in ran.questions] == [f"write {folder}"]
+
+
 def test_no_rerun_is_offered_into_paws_home_or_after_an_ordinary_failure(box):
     ran = box.run(counted(box, f"cat {box.paw.home.config}"), "once")
     assert (ran.questions, runs(box), SECRET in ran.output) == ([], 1, False)

@@ -18,4 +18,4 @@ def test_git_knows_the_owners_name_and_nothing_else_of_theirs(tmp_path):
 def test_a_hidden_folder_is_offered_and_none_above_it(tmp_path):
     (papers := tmp_path / "papers").mkdir()
     said = f"mkdir: cannot create directory ‘/{papers.parts[1]}’: Read-only file system"
-    assert blocked_access(f"mkdir -p {papers}/new", said, "/", {}) == [f"write:{papers}"]
+    assert blocked_access(f"mkdir -p {papers}/new", said, lambda _: "/", {}) == [f"write:{papers}"]
