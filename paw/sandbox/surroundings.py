@@ -29,10 +29,15 @@ def environment(own: Mapping[str, str], machine: Machine, home: Path, zone: str)
         "HOME": str(home),
         "TMPDIR": f"{home}/tmp",
         "TZ": zone,
-        "PATH": ":".join((f"{home}/python/bin", f"{home}/.local/bin", *machine.path)),
+        "PATH": ":".join((*own_programs(home), *machine.path)),
         "VIRTUAL_ENV": f"{home}/python",
         "NPM_CONFIG_PREFIX": f"{home}/.local",
     }
+
+
+def own_programs(home: Path) -> tuple[str, ...]:
+    """Where pip and npm put what the agent installs."""
+    return f"{home}/python/bin", f"{home}/.local/bin"
 
 
 def without_home(usual: Mapping[str, str], machine: Machine) -> dict[str, str]:

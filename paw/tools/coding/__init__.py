@@ -1,0 +1,1 @@
+"""Tools that understand code. Each runs a program that can read, and do nothing else."""
