@@ -19,7 +19,7 @@ def start(plan: Plan, program: str) -> Started:
     os.write(rules[1], seccomp.for_bubblewrap())
     os.close(rules[1])
     theirs = {"--info-fd": info[1], "--block-fd": hold[0], "--seccomp": rules[0]}
-    argv = [program, *ALONE.split(), *_mounts(plan), "--chdir", plan.cwd]
+    argv = arguments(plan, program)
     for option, descriptor in theirs.items():
         os.set_inheritable(descriptor, True)
         argv += [option, str(descriptor)]
@@ -38,6 +38,10 @@ def start(plan: Plan, program: str) -> Started:
     finally:
         os.close(hold[1])
     return accepting(pid, listener)._replace(shared_bytes=lambda: _bytes_in_dev(inner))
+
+
+def arguments(plan: Plan, program: str) -> list[str]:
+    return [program, *ALONE.split(), *_mounts(plan), "--chdir", plan.cwd]
 
 
 def _bytes_in_dev(pid: int) -> int:
