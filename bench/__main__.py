@@ -64,6 +64,7 @@ def measures_for(product: str, args: argparse.Namespace) -> dict[str, Step]:
         name: MEASURES[name]
         for name in names
         if name in MEASURES and (insisted or product in TAKEN_BY.get(name, PRODUCTS))
+        if "-" not in product or name in ("short", "stream")  # the rest know one protocol
     }
 
 
@@ -77,7 +78,7 @@ def run_in_process(name: str, limits: str, path: Path) -> Json:
 
 
 def compare_command(args: argparse.Namespace) -> bool:
-    found = [name for name in PRODUCTS if name == "paw" or executable(name).exists()]
+    found = [name for name in PRODUCTS if "-" not in name and executable(name).exists()]
     products = list(dict.fromkeys(args.products or found))
     settings, folder, results = prepare(args, products), results_folder(), list[Json]()
     for repeat in range(1, args.repeat + 1):
@@ -216,7 +217,7 @@ def build_parser() -> argparse.ArgumentParser:
         nargs="+",
         choices=PRODUCTS,
         metavar="NAME",
-        help=f"of {', '.join(PRODUCTS)} (default: all that are installed)",
+        help=f"of {', '.join(PRODUCTS)} (default: paw and the installed peers)",
     )
     add(
         "--repeat",

@@ -35,7 +35,7 @@ def peers_folder() -> Path:
 
 def executable(name: str) -> Path:
     """Where a product's command is, if it is installed."""
-    if name == "paw":
+    if name.partition("-")[0] == "paw":
         return Path(sys.executable).with_name("paw")
     return peers_folder() / name / "bin" / name
 

@@ -162,6 +162,18 @@ class Paw(QwenPaw):
             yield delta
 
 
+def speaking(provider: str, variable: str) -> type[Paw]:
+    """paw with its model behind another protocol."""
+
+    class Variant(Paw):
+        def configure(self) -> None:
+            super().configure()
+            url = self.model_url if variable.startswith("OPENAI") else self.model_url[: -len("/v1")]
+            self.env |= {"PAW_MODEL": f"{provider}:{MODEL}", variable: url}
+
+    return Variant
+
+
 class Nanobot(Product):
     def configure(self) -> None:
         # Without cl100k_base in this cache, it tries to download it.
@@ -271,6 +283,9 @@ class OpenClaw(Product):
 
 PRODUCTS: dict[str, type[Product]] = {
     "paw": Paw,
+    "paw-responses": speaking("openai_responses", "OPENAI_BASE_URL"),
+    "paw-anthropic": speaking("anthropic", "ANTHROPIC_BASE_URL"),
+    "paw-gemini": speaking("gemini", "GOOGLE_GEMINI_BASE_URL"),
     "qwenpaw": QwenPaw,
     "nanobot": Nanobot,
     "hermes": Hermes,

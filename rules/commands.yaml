@@ -161,7 +161,7 @@ rules:
     misses: [gh pr list, gh issue create --title delete, gh search issues delete, gh api user]
 
   - id: wipe-work-folder
-    reason: It would remove everything in the work folder.
+    reason: It would remove everything in the work folder or the project.
     severity: high
     when:
       - {programs: *removers, empties: work}

@@ -12,7 +12,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from paw.journal.records import (
-    TRUNCATED,
     Answered,
     Clip,
     Closed,
@@ -35,6 +34,7 @@ from paw.journal.records import (
 from paw.models.choice import Model
 from paw.models.exchange import TOO_LONG, Content, Step, Wire
 from paw.models.protocols import protocol
+from paw.text import TRUNCATED
 
 MEDIA_TOKENS = 1500
 CUT_CHARS = 1000

@@ -5,7 +5,6 @@ from typing import Literal
 from msgspec import Struct
 
 OWNER = "owner"  # the audience of whoever holds the API's token
-TRUNCATED = "<<<TRUNCATED>>>"  # where some text has been left out
 STEP_MARK = "\x1f"  # between the id of a batch and the number of its step
 
 

@@ -13,6 +13,8 @@ from paw.loops.modes import OFF
 from paw.registry import Command, Mode, PromptPart
 from paw.registry.hooks import Hook, Phase
 from paw.registry.turn import Answer, Turn
+from paw.tools.coding.ast_search import ast_search
+from paw.tools.coding.lsp import lsp
 
 CODING = "coding"  # its state is the real project folder, or empty for the configured one
 PROMPT = """\
@@ -73,6 +75,7 @@ def _prompt(turn: Turn) -> str:
 MODE = Mode(
     name=CODING,
     commands=(Command("code", "work on the code in a folder, until `off`", command),),
+    tools=(ast_search, lsp),
     hooks=(Hook("enter_project", Phase.PRE_AGENT_BUILD, enter_project),),
     prompt_parts=(PromptPart(85, _prompt),),
     always=lambda settings: settings.agent.coding.enabled,

@@ -16,6 +16,7 @@ from paw.sandbox.launcher import Confinement, GetConfinement, Launch, LauncherMa
 from paw.sandbox.piped import Program, piped
 from paw.sandbox.process import Process
 from paw.sandbox.warden.plan import Plan
+from paw.text import TRUNCATED
 from supervisors import Child, Keyed
 
 HEAD_CHARS, TAIL_CHARS = 15_000, 25_000
@@ -105,7 +106,7 @@ class Run:
             nursery.cancel_scope.cancel()
         self._keep(self._line + self._decoder.decode(b"", final=True))
         missing = self._chars - len(self._head) - len(self._tail)
-        gap = f"\n<<<TRUNCATED>>> {missing:,} characters are left out here.\n" if missing else ""
+        gap = f"\n{TRUNCATED} {missing:,} characters are left out here.\n" if missing else ""
         why = self._why or ended.why
         return Finished(ended.status, self._head + gap + self._tail, why, tuple(self._refusals))
 

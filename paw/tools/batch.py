@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from paw.governance.effects import Reads
 from paw.governance.paths import file_at
-from paw.journal.records import TRUNCATED
+from paw.text import TRUNCATED
 from paw.tools.tool import OUTPUT_BYTES_MAX, Arguments, Output, Scope, ToolError, tool
 
 STEPS_MAX = 50

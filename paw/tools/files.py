@@ -15,7 +15,7 @@ from paw.disk import replacing
 from paw.governance.effects import Reads, Writes
 from paw.governance.paths import file_at, file_in, folder_at
 from paw.governance.verdict import Grant
-from paw.journal.records import TRUNCATED
+from paw.text import TRUNCATED
 from paw.tools.tool import OUTPUT_BYTES_MAX, Arguments, Scope, ToolError, tool
 
 EDIT_BYTES_MAX = 32_000_000

@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup
 from bs4.element import PageElement
 from markdownify import MarkdownConverter
 
-from paw.journal.records import TRUNCATED
+from paw.text import TRUNCATED
 from paw.tools.tool import OUTPUT_BYTES_MAX
 
 CLUTTER = "script, style, noscript, template, svg, iframe, nav, footer, aside, dialog, [hidden]"

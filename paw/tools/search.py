@@ -16,7 +16,7 @@ from wcmatch import glob
 from paw.governance.effects import Reads
 from paw.governance.paths import file_in, folder_at
 from paw.governance.verdict import Grant
-from paw.journal.records import TRUNCATED
+from paw.text import TRUNCATED
 from paw.tools.files import as_text, expect_text
 from paw.tools.tool import Arguments, Scope, ToolError, tool
 

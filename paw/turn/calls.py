@@ -13,9 +13,10 @@ from actors import AskError, unwrap
 from paw.errors import PawError
 from paw.governance.effects import Effect, changes_nothing
 from paw.governance.verdict import Grant
-from paw.journal.records import STEP_MARK, TRUNCATED, Call, ModeSet, Returned, Started, Stepped
+from paw.journal.records import STEP_MARK, Call, ModeSet, Returned, Started, Stepped
 from paw.registry.turn import Turn
 from paw.sandbox.invocation import Pause
+from paw.text import TRUNCATED
 from paw.tools.tool import OUTPUT_BYTES_MAX, Output, Scope, Tool, ToolError
 from paw.turn.gate import Denied, Gate
 from paw.turn.services import Progress, Services, Session

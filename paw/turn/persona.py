@@ -5,10 +5,10 @@ import os
 
 from paw.errors import Forbidden
 from paw.governance import paths
-from paw.journal.records import TRUNCATED
 from paw.registry import Feature, PromptPart
 from paw.registry.hooks import Hook, Phase
 from paw.registry.turn import Turn
+from paw.text import TRUNCATED
 from paw.tools.files import NOT_UTF8
 
 log = logging.getLogger(__name__)

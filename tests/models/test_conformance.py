@@ -221,7 +221,9 @@ async def test_reasoning_that_is_no_longer_taken_is_left_out_from_then_on(inside
     assert "fresh" in vendor.returned
 
 
-WORDS = st.lists(st.text('aé🐾"\\\u2028<{', min_size=1, max_size=4), min_size=1, max_size=4).map(lambda words: "a" + " ".join(words))
+WORDS = st.lists(st.text('aé🐾"\\\u2028<{', min_size=1, max_size=4), min_size=1, max_size=4).map(
+    lambda words: "a" + " ".join(words)
+)
 
 
 @every_protocol

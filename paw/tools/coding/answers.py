@@ -11,9 +11,10 @@ from msgspec import Struct
 from paw.governance.verdict import Grant
 from paw.sandbox.view import level_of
 from paw.sandbox.warden.plan import HIDDEN
+from paw.text import TRUNCATED
 from paw.tools.coding.documents import Document, Position, Units, load, path_of
 from paw.tools.search import around, relative
-from paw.tools.tool import TRUNCATED, ToolError
+from paw.tools.tool import ToolError
 
 SPOTS_MAX = 200
 SEVERITIES = dict(enumerate(("error", "warning", "note", "hint"), 1))

@@ -11,9 +11,10 @@ from msgspec import Meta, Struct
 from paw.governance.effects import Inspects
 from paw.home.settings import Settings
 from paw.sandbox.piped import Program
+from paw.text import TRUNCATED
 from paw.tools.coding.reader import installed, last_words, reading, seconds_allowed
 from paw.tools.search import around, relative
-from paw.tools.tool import TRUNCATED, Arguments, Scope, ToolError, tool
+from paw.tools.tool import Arguments, Scope, ToolError, tool
 
 PROGRAM = "ast-grep"
 MATCH_BYTES_MAX = 16_000_000
