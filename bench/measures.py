@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from bench.memory import notes, recall, year
 from bench.model import Json, size_of
 from bench.processes import cpu_seconds, memory_mib, process_tree
 from bench.rig import Rig, Step, StepError, Turn, fresh_id, now, percentile
@@ -323,8 +324,8 @@ MEASURES: dict[str, Step] = {
     measure.__name__: measure
     for measure in (
         *(startup, idle, prompt, short, stream, tools, history, load, slow, growth),
-        *(cli, v1, crowd, wake, sleeping),
+        *(cli, v1, crowd, wake, sleeping, year, recall, notes),
     )
 }
-LONG = ("wake", "sleeping")  # run only on request
+LONG = ("wake", "sleeping", "year", "recall", "notes")  # run only on request
 TAKEN_BY = {"cli": ("paw", "qwenpaw")} | dict.fromkeys(("v1", "crowd", *LONG), ("paw",))

@@ -1,10 +1,24 @@
 """Everything that paw ships with, as entries for the registry."""
 
-from paw.api import agents, chats, console, models, openai, system, trust, usage
+from paw.api import agents, chats, console, memory, models, openai, system, trust, usage
 from paw.loops import coding, goal, mission, modes
+from paw.memory import feature as remembering
 from paw.registry import Feature
-from paw.tools import batch, clock, files, media, search, shell, spending, web, web_search
-from paw.turn import calls, commands, persona
+from paw.tools import (
+    batch,
+    clock,
+    files,
+    finder,
+    media,
+    recall,
+    recall_python,
+    search,
+    shell,
+    spending,
+    web,
+    web_search,
+)
+from paw.turn import commands, compaction, persona
 
 BUILT_IN = (
     Feature(
@@ -26,11 +40,16 @@ BUILT_IN = (
             clock.get_current_time,
             clock.set_user_timezone,
             spending.get_token_usage,
+            recall.recall_history,
+            recall_python.recall_history_python,
+            finder.find_tools,
+            finder.call_tool,
         ),
-        tool_middlewares=(calls.tidy_output,),
     ),
     persona.FEATURE,
     commands.FEATURE,
+    compaction.FEATURE,
+    remembering.FEATURE,
     modes.FEATURE,
     Feature(modes=(goal.MODE, mission.MODE, coding.MODE)),
     Feature(
@@ -41,6 +60,7 @@ BUILT_IN = (
             *agents.routes,
             *openai.routes,
             *trust.routes,
+            *memory.routes,
             *models.routes,
             *usage.routes,
         )

@@ -2,7 +2,7 @@
 # The first pattern that is found in the body decides, in any letter case. The examples run as tests.
 rate:
   reason: A limit that passes, though it is worded like one that does not.
-  pattern: 'error-code#token-limit|throttling\.|in_flight_budget|tokens per min|token rate limit'
+  pattern: 'error-code#token-limit|throttling\.|in_flight_budget|per min|this minute|token rate limit'
   examples:
     - '{"error":{"code":"insufficient_quota","message":"See https://help.aliyun.com/zh/model-studio/error-code#token-limit"}}'
     - '{"error":{"code":402,"metadata":{"limit_source":"openrouter_in_flight_budget"}}}'
@@ -53,7 +53,7 @@ video:
   examples: ['{"error":{"message":"Invalid value: video_url"}}']
 image:
   reason: The model takes no images, or cannot fetch one.
-  pattern: 'image_url|image input|support images|multimodal'
+  pattern: 'image_url|image input|support images|not a multimodal'
   examples:
     - '{"error":{"code":500,"message":"image input is not supported"}}'
     - '{"error":{"code":404,"message":"No endpoints found that support image input"}}'

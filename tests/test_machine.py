@@ -40,6 +40,8 @@ KINDS = [
     "forbidden",
     "quota",
     "cut_off",
+    "remember",
+    "flood",
     "loop",
     *ASKING,
 ]
@@ -48,6 +50,7 @@ STEPS = st.lists(st.sampled_from(KINDS), max_size=3)
 RULES = "rules:\n  q: {action: ask, read: q}\n  never: {action: deny, read: 'no'}\n"
 CONFIGS = [
     *("name: A", "model: openai:b", "max_iterations: 2", "name: ["),
+    *("context_tokens: 6000", "context_tokens: 6000\ncontext_strategy: summary"),
     *("fallback_models: openai:c", "budget: {turn_tokens: 4k}"),
     "loop: {gates: [{type: qualitative_rubric}, {type: timeout, params: {max_seconds: 5}}]}",
 ]
@@ -128,6 +131,8 @@ class Daemon(RuleBasedStateMachine):
             "fail": {"fault": 401},
             "quota": {"calls": [change(name)], "fault": 402, "times": 1},
             "cut_off": {"calls": [change(name), ("change", '{"na')], "finish": "length"},
+            "remember": {"calls": [("remember", {"text": name})]},
+            "flood": {"calls": [look("x" * 3000)]},
             "loop": {"calls": [look("x")]},
             "bad": {"calls": [("nothing", "{"), ("read_file", {"file_path": "../agent.yaml"})]},
         }[kind]
@@ -191,7 +196,19 @@ class Daemon(RuleBasedStateMachine):
 
     @rule(
         session=SESSIONS,
-        name=st.sampled_from(["stop", "clear", "status", "restart", "code", "mode off"]),
+        name=st.sampled_from(
+            [
+                "stop",
+                "clear",
+                "status",
+                "restart",
+                "code",
+                "mode off",
+                "compact",
+                "dream",
+                "proactive 1",
+            ]
+        ),
     )
     def command(self, session, name):
         self.submit(session, f"/{name}")
@@ -268,6 +285,15 @@ class Daemon(RuleBasedStateMachine):
             assert not name.startswith("no/")
             assert name not in self.denied
             assert not name.startswith("q/") or name in self.approved or self.taught
+
+    @invariant()
+    def no_fact_is_noted_twice(self):
+        lines = [
+            line
+            for note in self.inside.files.glob("memory/*")
+            for line in note.read_text().splitlines()
+        ]
+        assert len(lines) == len(set(lines))
 
     @invariant()
     def nothing_crashes(self):

@@ -175,6 +175,8 @@ async def get_active(call: Call, query: Whose) -> Active:
 @routes.add("PUT", "/api/models/active")
 async def select(call: Call, body: Selection) -> Active:
     """Select the default model or an agent's, for chats or in another role."""
+    if (body.scope, body.role) == ("agent", "transcription_model"):
+        raise Invalid("All agents share one model for transcription.")
     agent = (await call.paw.settings(body.agent_id or call.agent)).folder.id
     model = await models.describe(call.paw, agent, f"{body.provider_id}:{body.model}")
     if body.scope == "agent":

@@ -55,12 +55,16 @@ def fetch(home: Home, name: str) -> None:
     download.check_installed()
     if (local := catalog.describe(model)).path(home).is_file():
         return
-    what = f"{local.repository} ({local.size}) from huggingface.co"
+    announce_download(f"{local.repository} ({local.size})")
+    download.download(home, local)
+
+
+def announce_download(name: str) -> None:
+    what = f"{name} from huggingface.co"
     if is_interactive():
         click.confirm(f"Download {what}?", default=True, abort=True, err=True)
     else:  # nobody to ask, and the owner has named this model
         note(f"Downloading {what}.")
-    download.download(home, local)
 
 
 def _interview(home: Home) -> str:

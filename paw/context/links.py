@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from paw.context.transcript import Entry
+from paw.context.entries import Entry
 from paw.journal.records import Text
 from paw.models.exchange import Step
 

@@ -18,6 +18,8 @@ from paw.governance.effects import (
     Effect,
     Inspects,
     Reads,
+    Recalls,
+    Remembers,
     Runs,
     Searches,
     Writes,
@@ -137,6 +139,11 @@ class Case:
                 return rulings + self._unconfined()
             case Connects():
                 return [hosts.judge(effect, rules, self._chat, self._own_port)]
+            case Recalls(notes=""):
+                return [HARMLESS]
+            case Recalls(_, notes) | Remembers(_, notes):
+                real, write = f"{self._root}/{notes}", isinstance(effect, Remembers)
+                return [self._places.judge(real, rules, write=write)]
             case Searches():
                 return [Ruling("allow", "search", "The owner configured this search service.")]
             case Configures(key):
@@ -169,6 +176,10 @@ class Case:
                 return url or f"connect to {', '.join(names)}"
             case Searches(query):
                 return f"search for {query}"
+            case Recalls(query):
+                return f"recall {query}".strip()
+            case Remembers(change):
+                return change
             case Configures(key):
                 return f"set {key}"
 

@@ -38,12 +38,26 @@ class Searches(Struct, frozen=True):
     query: str
 
 
+class Recalls(Struct, frozen=True):
+    """Reads what its audience has said before, or the agent's notes."""
+
+    query: str
+    notes: str = ""  # their place in the work folder
+
+
+class Remembers(Struct, frozen=True):
+    """Changes the agent's notes."""
+
+    change: str
+    notes: str
+
+
 class Configures(Struct, frozen=True):
     key: str
 
 
-Effect = Reads | Writes | Runs | Connects | Searches | Configures
+Effect = Reads | Writes | Runs | Connects | Searches | Recalls | Remembers | Configures
 
 
 def changes_nothing(effects: tuple[Effect, ...]) -> bool:
-    return all(isinstance(effect, Reads | Connects | Searches) for effect in effects)
+    return all(isinstance(effect, Reads | Connects | Searches | Recalls) for effect in effects)

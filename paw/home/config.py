@@ -59,6 +59,15 @@ class SandboxConfig(Section):
     timeout_s: Count = Field(3600, ge=1, description="The longest that a command may ask to run.")
 
 
+class MemoryConfig(Section):
+    backend: Name = Field("markdown", description="markdown, none, or one that a plugin adds.")
+    recall: bool = Field(True, description="Whether a turn starts with the notes that fit it.")
+    extract: bool = Field(True, description="Whether chats are read for what is worth keeping.")
+    quiet_s: Count = Field(600, ge=1, description="How long a chat is quiet before that.")
+    embedding_model: ModelName | None = Field(None, description="Adds search by meaning.")
+    rerank_model: ModelName | None = Field(None, description="Puts the hits in a better order.")
+
+
 class Config(Section):
     version: int = Field(1, description="The format of this file.")
     model: ModelName | None = Field(None, description="The model of agents that name none.")
@@ -88,6 +97,9 @@ class AgentConfig(Section):
     context_tokens: Count | None = Field(
         None, ge=1024, description="The most of a model's window that it uses."
     )
+    context_strategy: Annotated[Literal["scroll", "summary"], Lower] = Field(
+        "scroll", description="What stands in for old messages: scroll's index, or a summary."
+    )
     max_iterations: Count = Field(
         100, ge=1, le=10_000, description="Rounds of tool calls per turn."
     )
@@ -102,10 +114,14 @@ class AgentConfig(Section):
     tools: Annotated[dict[Name, bool], Named] = Field(
         {}, description="Tools to switch on or off, by name."
     )
+    pinned_tools: Annotated[tuple[Name, ...], Many] = Field(
+        (), description="Tools that every prompt describes, and does not only name."
+    )
     features: Annotated[tuple[Name, ...], Many] = Field(
         (), description="Optional features, which some tools need."
     )
     sandbox: SandboxConfig = SandboxConfig.model_validate({})
+    memory: MemoryConfig = MemoryConfig.model_validate({})
     budget: BudgetConfig = BudgetConfig.model_validate({})
     loop: LoopConfig = LoopConfig.model_validate({})
     coding: CodingConfig = CodingConfig.model_validate({})

@@ -20,7 +20,8 @@ _SAVE_CHAT = (
         f"{name} = excluded.{name}" for name in Chat.__struct_fields__ if name not in _FIXED
     )
 )
-_RECORDS = "SELECT seq, parent, turn, sender, audience, at, event FROM records WHERE chat = ?"
+RECORD_COLUMNS = "seq, parent, turn, sender, audience, at, event"
+_RECORDS = f"SELECT {RECORD_COLUMNS} FROM records WHERE chat = ?"
 _decode_event = msgspec.json.Decoder(Event).decode
 
 
@@ -48,8 +49,8 @@ class Change(Struct, frozen=True):
 
 def load(db: Connection, key: ChatKey) -> Loaded:
     first_run = not db.execute("SELECT 1 FROM chats WHERE last_finished_at LIMIT 1").fetchone()
-    where = "session_id = ? AND user_id = ? AND channel = ?"
-    if not (found := _chats(db, where, key.session_id, key.user_id, key.channel)):
+    clause = "session_id = ? AND user_id = ? AND channel = ?"
+    if not (found := where(db, clause, key.session_id, key.user_id, key.channel)):
         return Loaded(None, first_run=first_run)
     chat = found[0]
     records = _records(db.execute(f"{_RECORDS} AND turn >= ?", (chat.id, chat.since)))
@@ -88,14 +89,14 @@ def save_draft(db: Connection, chat: str, pieces: Sequence[Piece]) -> None:
 
 
 def delete(db: Connection, chat: str) -> None:
-    for table in ("records", "inbox", "drafts"):
+    for table in ("records", "inbox", "drafts", "marks"):
         db.execute(f"DELETE FROM {table} WHERE chat = ?", (chat,))
     db.execute("DELETE FROM chats WHERE id = ?", (chat,))
     audit.redact(db, chat)
 
 
 def get(db: Connection, chat: str) -> Chat:
-    if not (found := _chats(db, "id = ?", chat)):
+    if not (found := where(db, "id = ?", chat)):
         raise NotFound(f"There is no chat {chat[:64]!r}.")
     return found[0]
 
@@ -103,15 +104,15 @@ def get(db: Connection, chat: str) -> Chat:
 def search(
     db: Connection, user_id: str | None, channel: str | None, archived: bool | None
 ) -> list[Chat]:
-    where = """(?1 IS NULL OR user_id = ?1) AND (?2 IS NULL OR channel = ?2)
+    clause = """(?1 IS NULL OR user_id = ?1) AND (?2 IS NULL OR channel = ?2)
         AND (?3 IS NULL OR (archived_at IS NOT NULL) = ?3) ORDER BY updated_at DESC"""
-    return _chats(db, where, user_id, channel, archived)
+    return where(db, clause, user_id, channel, archived)
 
 
 def busy(db: Connection, id_or_session: str | None = None) -> list[Chat]:
     if id_or_session is None:
-        return _chats(db, "busy")
-    return _chats(db, "busy AND (id = ?1 OR session_id = ?1)", id_or_session)
+        return where(db, "busy")
+    return where(db, "busy AND (id = ?1 OR session_id = ?1)", id_or_session)
 
 
 def waiting(db: Connection, chat: str) -> list[Waiting]:
@@ -138,21 +139,29 @@ def page(db: Connection, chat: str, before: int, limit: int) -> tuple[list[Recor
     return _records(rows), more
 
 
+def after(db: Connection, chat: str, turn: int, limit: int) -> list[Record]:
+    """The records of the first `limit` turns after a turn."""
+    turns = "SELECT DISTINCT turn FROM records WHERE chat = ?1 AND turn > ?2 ORDER BY 1 LIMIT ?3"
+    return _records(db.execute(f"{_RECORDS}1 AND turn IN ({turns})", (chat, turn, limit)))
+
+
 def ping(db: Connection) -> None:
     db.execute("SELECT 1 FROM chats LIMIT 1").fetchone()
 
 
-def _chats(db: Connection, where: str, *values: object) -> list[Chat]:
-    rows = db.execute(f"SELECT {_COLUMNS} FROM chats WHERE {where}", values)
+def where(db: Connection, clause: str, *values: object) -> list[Chat]:
+    rows = db.execute(f"SELECT {_COLUMNS} FROM chats WHERE {clause}", values)
     named = [dict(zip(Chat.__struct_fields__, row, strict=True)) for row in rows]
     return msgspec.convert(named, list[Chat], strict=False)
 
 
 def _records(rows: Iterable[Any]) -> list[Record]:
-    return [
-        Record(seq, parent, number, sender, audience, at, _decode_event(event))
-        for seq, parent, number, sender, audience, at, event in sorted(rows)
-    ]
+    return list(map(record_of, sorted(rows)))
+
+
+def record_of(row: Sequence[Any]) -> Record:
+    seq, parent, number, sender, audience, at, event = row
+    return Record(seq, parent, number, sender, audience, at, _decode_event(event))
 
 
 def _json(value: object) -> str:

@@ -1,8 +1,9 @@
 """What the journal holds. These structs are a stored format: see `schema.MIGRATIONS`."""
 
-from typing import Literal
+from contextlib import suppress
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
 OWNER = "owner"  # the audience of whoever holds the API's token
 STEP_MARK = "\x1f"  # between the id of a batch and the number of its step
@@ -18,6 +19,7 @@ class Text(Stored, frozen=True):
 
 class Image(Stored, frozen=True):
     url: str  # a data URL, or one that the provider fetches
+    tokens: int = 0  # about how many it takes, if its size is known
 
 
 class Clip(Stored, frozen=True):
@@ -73,6 +75,7 @@ class Said(Stored, frozen=True):
     before: tuple[Earlier, ...] = ()
     notice: bool = False  # paw's own, such as the result of a background command
     terms: Terms = USUAL_TERMS
+    yields: bool = False  # its turn ends as soon as a person speaks
     alone: bool = False  # a command that goes on to the model, and so joins no running turn
 
     @property
@@ -115,9 +118,39 @@ class Withheld(Stored, frozen=True):
 
 
 class Heard(Stored, frozen=True):
-    """The words of the oldest audio in this turn that had none yet. They take its place."""
+    """The words of some audio, which take its place."""
 
+    seq: int  # of the record whose first remaining audio it is
     text: str
+
+
+class Headline(Struct, frozen=True, omit_defaults=True):
+    """A line of the index, for the records from `lo` to `hi`."""
+
+    lo: int
+    hi: int
+    day: str
+    text: str
+    more: int = 0  # further lines that it has taken in
+    open: bool = False  # a step of the turn that is still running
+
+    def __str__(self) -> str:
+        marks = (
+            f" (and {self.more} more)" * bool(self.more)
+            + " (a step of the open request)" * self.open
+        )
+        return f"{self.lo}-{self.hi} {self.day} {self.text}{marks}"
+
+
+class Compacted(Stored, frozen=True):
+    """What the model no longer sees whole. Each is complete, and takes the place of the last."""
+
+    since: int  # earlier turns are left out
+    before: int | None = None  # and of that turn, the earlier steps
+    folded: int = 0  # results before this record are pointers
+    aged: int = 0  # media before this record is a placeholder
+    summary: str = ""
+    index: tuple[Headline, ...] = ()
 
 
 class Epoch(Stored, frozen=True):
@@ -134,6 +167,24 @@ class Call(Struct, frozen=True, omit_defaults=True):
     arguments: str  # as the model wrote them, valid JSON or not
     opaque: str = ""  # a JSON object of fields that the provider wants back
     cut: bool = False  # the model's length limit fell inside it
+
+    def unwrapped(self) -> "Call":
+        """A call through call_tool as a call of the tool that it names."""
+        if self.name == "call_tool":
+            with suppress(DecodeError, RecursionError):
+                inner = json.decode(self.arguments, type=_Wrapped)
+                given = inner.arguments or {}
+                return Call(
+                    self.id,
+                    inner.name,
+                    given if isinstance(given, str) else json.encode(given).decode(),
+                )
+        return self
+
+
+class _Wrapped(Struct):
+    name: str
+    arguments: dict[str, Any] | str | None = None
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -166,6 +217,8 @@ class Replied(Stored, frozen=True):
     pieces: tuple[int, ...] = ()  # lengths as streamed, negative for reasoning, for exact replay
     protocol: str = ""  # whose `slots` these are
     slots: tuple[Slot, ...] = ()
+    overhead: int = 0  # paw's estimate of the system prompt and the tools
+    estimate: int = 0  # and of the whole request
     quiet: bool = False  # its text was meant for a gate
 
 
@@ -268,6 +321,7 @@ Event = (
     | ModeSet
     | Withheld
     | Heard
+    | Compacted
 )
 
 

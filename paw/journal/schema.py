@@ -44,6 +44,10 @@ MIGRATIONS = (
     """,
     """
     ALTER TABLE chats ADD COLUMN modes TEXT NOT NULL DEFAULT '{}';
+    CREATE TABLE marks (
+        chat TEXT NOT NULL, name TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (chat, name)
+    );
+    INSERT INTO marks SELECT id, 'extracted', head FROM chats;
     CREATE TABLE usage (
         at REAL NOT NULL, chat TEXT NOT NULL, turn INTEGER NOT NULL, source TEXT NOT NULL,
         unattended INTEGER NOT NULL, model TEXT NOT NULL, input INTEGER NOT NULL,

@@ -1,6 +1,5 @@
 """The seven gates that config can name."""
 
-import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 from paw.home import loops
 from paw.home.loops import GateConfig
 from paw.journal.records import Closed, Nudged
-from paw.registry.gates import Continue, Gate, Moment, Stop
+from paw.journal.usage import Totals
+from paw.registry.gates import Continue, Gate, Moment, Stop, bare
 from paw.registry.turn import Turn
 
 PERIOD_MAX = 64
@@ -48,7 +48,8 @@ async def doom_loop(name: str, params: loops.DoomLoop, moment: Moment) -> Verdic
     if moment.answer is not None or len(rounds) < params.window_size:
         return None
     count, period = max(_cycles(rounds, params.window_size), _alike(rounds, params))
-    if not (reached := [stage for stage in params.stages if stage.after <= count]):
+    late = max(0, params.window_size - min(stage.after for stage in params.stages))
+    if not (reached := [stage for stage in params.stages if stage.after + late <= count]):
         return None
     if (stage := max(reached, key=lambda stage: stage.after)).action == "stop":
         what = "the same calls" if period == 1 else f"a cycle of {period} rounds of calls"
@@ -97,7 +98,9 @@ async def iteration(name: str, params: loops.Iteration, moment: Moment) -> Verdi
 
 
 async def token_budget(name: str, params: loops.TokenBudget, moment: Moment) -> Verdict:
-    spent = await moment.turn.models.spent(moment.course.since)
+    spent = await moment.turn.models.spent(moment.course.since, this_turn=True)
+    if moment.answer is not None:  # which is not on record yet
+        spent += Totals(1, moment.answer.usage.input, moment.answer.usage.output)
     for kind, used, most in (
         ("", spent.tokens, params.max_total_tokens),
         ("prompt ", spent.prompt_tokens, params.max_prompt_tokens),
@@ -145,7 +148,7 @@ async def completion_rubric(name: str, params: loops.CompletionRubric, moment: M
         return None
     asked, signal = len(moment.course.nudged_by(name)), params.completion_signal
     last_line = moment.answer.text.strip().rpartition("\n")[2]
-    if asked and re.fullmatch(rf"\W*{re.escape(signal)}\W*", last_line, re.IGNORECASE):
+    if asked and bare(last_line) == bare(signal):
         return Stop(Closed())
     if asked >= params.max_evaluations:
         return Stop(

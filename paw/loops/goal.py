@@ -30,6 +30,7 @@ class Goal(Struct, frozen=True):
     began: float
     token_budget: int
     status: Literal["active", "complete", "blocked"] = "active"
+    turn: int = 0  # that set the status. Any later one takes a blocked goal up again
 
     def __str__(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -67,11 +68,11 @@ async def create_goal(call: Create, scope: Scope) -> str:
     return "The goal is set."
 
 
-@tool(Update, effects=lambda _: [], modes={GOAL})
+@tool(Update, effects=lambda _: [], modes={GOAL}, rank="essential")
 async def update_goal(call: Update, scope: Scope) -> str:
     if not (goal := _goal(scope.caller.mode(GOAL))).objective:
         raise ToolError("There is no goal yet.")
-    await scope.caller.set_mode(GOAL, str(replace(goal, status=call.status)))
+    await scope.caller.set_mode(GOAL, str(replace(goal, status=call.status, turn=scope.turn)))
     return f"The goal is {call.status}. Tell the user."
 
 
@@ -105,7 +106,7 @@ async def _rounds(moment: Moment) -> Stop | None:
 
 
 async def _budget(moment: Moment) -> Stop | None:
-    goal = _goal(moment.turn.states.get(GOAL))
+    goal = _current(moment.turn)
     if (
         goal.status != "active"
         or (used := await _used(goal, moment.turn.models)) < goal.token_budget
@@ -119,14 +120,13 @@ async def _budget(moment: Moment) -> Stop | None:
 
 
 async def _reached(moment: Moment) -> Stop | Continue | None:
-    goal = _goal(moment.turn.states.get(GOAL))
-    if moment.answer is None or not goal.objective:
+    goal = _current(moment.turn)
+    if not (moment.answer and moment.answer.text.strip() and goal.objective):
         return None
     if goal.status == "complete":
         return Stop(Closed(), (ModeSet(GOAL), Told("The goal is complete.")))
-    if goal.status == "blocked":  # the user's answer takes it up again
-        waiting = Told("The goal waits for your answer.")
-        return Stop(Closed(), (ModeSet(GOAL, str(replace(goal, status="active"))), waiting))
+    if goal.status == "blocked":
+        return Stop(Closed(), (Told("The goal waits for your answer."),))
     text = f"The goal is still open. Go on, or call update_goal.\nGoal: {goal.objective}"
     return Continue(Nudged(GOAL, text, reset=True))
 
@@ -142,6 +142,15 @@ def _gates(turn: Turn) -> list[Gate]:
 
 def _goal(state: str | None) -> Goal:
     return msgspec.json.decode(state, type=Goal) if state else Goal("", 0, 0)
+
+
+def _current(turn: Turn) -> Goal:
+    goal = _goal(turn.states.get(GOAL))
+    return (
+        replace(goal, status="active")
+        if goal.status == "blocked" and goal.turn != turn.number
+        else goal
+    )
 
 
 async def _used(goal: Goal, desk: Desk) -> int:

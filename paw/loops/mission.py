@@ -21,6 +21,7 @@ from paw.registry.turn import Answer, Turn
 
 MISSION = "mission"
 GO = ("go", "start", "confirm", "yes", "resume", "continue")
+CONFIRM = "Say `/mission go` to carry it out, or say what to change."
 PLAN_BYTES_MAX = 1_000_000
 MENDS_MAX = 3
 PROMPT = """\
@@ -70,6 +71,10 @@ async def command(turn: Turn, argument: str) -> Answer:
         stories = await _stories(turn, mission := _mission(turn))
     except (Invalid, FileNotFoundError) as problem:
         return Answer(f"There is no usable plan yet. {_explained(problem)}")
+    now = {replace(story, passes=False) for story in stories}
+    if word in GO and any(replace(story, passes=False) not in now for story in mission.confirmed):
+        text = f"The plan has changed since you confirmed it. {_listed(stories)}\n{CONFIRM}"
+        return Answer(text, modes={MISSION: str(replace(mission, confirmed=()))})
     if word not in GO or not (left := [story for story in stories if not story.passes]):
         return Answer(_listed(stories))
     state = replace(mission, confirmed=stories, running_in=turn.message.id)
@@ -113,11 +118,7 @@ async def _check(moment: Moment) -> Stop | Continue | None:
     if not running:
         return Stop(
             Closed(),
-            (
-                Told(
-                    f"{_listed(stories)}\nSay `/mission go` to carry it out, or say what to change."
-                ),
-            ),
+            (Told(f"{_listed(stories)}\n{CONFIRM}"),),
         )
     passed = {str(story.id) for story in stories if story.passes}
     if not (left := [story for story in mission.confirmed if str(story.id) not in passed]):

@@ -10,11 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from paw.journal.records import Call, Replied, Slot, Usage
-from paw.models import text_calls, thinking
+from paw.models import text_calls
 from paw.models.exchange import Completion, ModelFailure, Request
+from paw.models.thinking import Splitter, unopened
 
 ANSWER_CHARS_MAX = 8_000_000
 CALLS_MAX = 128
+RESENDS_MAX = 16
 SLOTS_MAX = 1024
 NO_TOOL_CALLING = "TOOL_CALLING_BROKEN"
 
@@ -29,21 +31,29 @@ class OpenCall:
         """Some servers send the whole object again, after its fragments or after an empty one."""
         if is_object(whole := "".join(self.fragments)):
             return whole
+        kept, rest = dict[str, object](), whole.strip()
         with suppress(ValueError, RecursionError):
-            first, end = json.JSONDecoder().raw_decode(whole := whole.strip())
-            if is_object(rest := whole[end:]) and first in ({}, json.loads(rest)):
-                return rest.strip()
+            for _ in range(RESENDS_MAX):
+                value, end = json.JSONDecoder().raw_decode(rest)
+                if kept not in ({}, value):
+                    break
+                if end == len(rest):
+                    return rest
+                kept, rest = value, rest[end:].lstrip()
         return whole
 
 
 class Assembly:
-    def __init__(self, request: Request, emit: Callable[[str, bool], None]) -> None:
+    def __init__(
+        self, request: Request, emit: Callable[[str, bool], None], *, thinking: bool = False
+    ) -> None:
         self._model, self._emit = request.model, emit
         self._tools = (
             [tool["function"]["name"] for tool in request.tools] if request.may_call else []
         )
         self._texts: dict[bool, list[str]] = {False: [], True: []}
-        self._splitter = thinking.Splitter(self._add)
+        self._splitter = Splitter(self._add, inside=thinking)
+        self.opens_thinking = thinking  # its template opens the tag, and the model only closes it
         self._holding: bool | None = None if self._tools else False  # text that may be a call
         self._calls: list[OpenCall] = []
         self._call_at: dict[Hashable, OpenCall] = {}
@@ -75,7 +85,7 @@ class Assembly:
     ) -> OpenCall:
         """Part of a call. Some servers give all calls one index or none, or repeat the name."""
         call = self._call_at.get(at)
-        if call is None or (name and call.name and _is_another(call, at, call_id, name)):
+        if call is None or (name and call.name and _is_another(call, at, call_id, name, arguments)):
             call = self._call_at[at] = OpenCall(call_id)
             self._calls.append(call)
             if len(self._calls) > CALLS_MAX:
@@ -108,8 +118,11 @@ class Assembly:
         self._splitter.close()
         text, restated = "".join(self._texts[False]), False
         reasoning = "".join(self._texts[True]) if self._texts[True] else None
-        if reasoning is None and (parts := thinking.unopened(text)):
-            (reasoning, text), restated = parts, True
+        if self._splitter.unclosed and self.finish != "length":  # this time it did not think first
+            text, restated, self.opens_thinking = self._splitter.unclosed, True, False
+            reasoning = (reasoning or "").removesuffix(text) or None
+        elif not reasoning and (parts := unopened(text)):
+            (reasoning, text), restated, self.opens_thinking = parts, True, True
         if not self._calls and (written := text_calls.calls_in(text, self._tools)):
             self._recover(written)
             text, restated = "", restated or self._holding is False
@@ -169,18 +182,17 @@ def is_object(text: str) -> bool:
     return True
 
 
-def _is_another(call: OpenCall, at: Hashable, call_id: str | None, name: str) -> bool:
+def _is_another(
+    call: OpenCall, at: Hashable, call_id: str | None, name: str, arguments: object
+) -> bool:
     """Of a part that names a tool, where a call is open."""
     if call_id and call.id:
         return call_id != call.id
     if name != call.name:
         return True
     # With neither id nor index, only whole arguments tell where a call ends.
-    return (
-        at is None
-        and "".join(call.fragments[-2:]).rstrip().endswith("}")
-        and is_object(call.arguments())
-    )
+    ended = at is None and "".join(call.fragments[-2:]).rstrip().endswith("}")
+    return ended and is_object(whole := call.arguments()) and arguments != whole
 
 
 def _too_much() -> ModelFailure:

@@ -62,6 +62,7 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     window: int | None = None
     output_max: int | None = None
     thinking: str = ""  # "adaptive" or "budget", if it is known to think
+    tools: bool = True
 
 
 class Model(Struct, frozen=True):
@@ -84,7 +85,7 @@ class Model(Struct, frozen=True):
 
     @property
     def calls_tools(self) -> bool:
-        return self.config.tools
+        return self.config.tools and self.facts.tools
 
 
 def provider_names(settings: Settings) -> list[str]:

@@ -21,6 +21,7 @@ from paw.models.connection import Connection
 from paw.models.exchange import REJECTED, TOO_LONG, Completion, ModelFailure, Request
 from paw.models.gateway import Complete, Describe, GatewayMail, Use
 from paw.models.protocols import protocol
+from paw.text import tokens_in
 
 T = TypeVar("T")
 
@@ -59,6 +60,7 @@ class Desk:
         """`note` records a whole answer's usage along with some later commit."""
         self._settings, self._gateways, self._journal = settings, gateways, journal
         self._account, self._began, self._note = account, began, note
+        self._models: dict[str | None, Model] = {}
 
     def chain(self, name: str | None) -> list[str | None]:
         """A model, and those that stand in for it."""
@@ -76,14 +78,16 @@ class Desk:
 
     async def model(self, name: str | None) -> Model:
         """With what its provider says of it."""
+        if known := self._models.get(name or self._settings.default_model):
+            return known
         model = choose(self._settings, name)
         if not model.provider.weights:
             with suppress(AskError):
                 facts: Facts = await self._gateways(model.provider).ask(
                     Describe, model.id, within=DEADLINE_S
                 )
-                return replace(model, facts=facts)
-        return model
+                model = replace(model, facts=facts)
+        return self._models.setdefault(name or self._settings.default_model, model)
 
     async def complete(self, chain: list[str | None], client: Client) -> tuple[Model, Completion]:
         """A model that fails is taken out of `chain`, so that later steps do not wait for it."""
@@ -132,10 +136,11 @@ class Desk:
     async def check_budget(self) -> None:
         await budget.check(self._settings, self._journal, self._account, self._began)
 
-    async def spent(self, since: float) -> usage.Totals:
+    async def spent(self, since: float, *, this_turn: bool = False) -> usage.Totals:
         """By this chat."""
+        turn = self._account.turn if this_turn else None
         return await self._journal.run(
-            usage.total, usage.Filters(since=since, chat=self._account.chat)
+            usage.total, usage.Filters(since=since, chat=self._account.chat, turn=turn)
         )
 
     async def report(self, filters: usage.Filters) -> dict[str, usage.Totals]:
@@ -164,19 +169,15 @@ class Desk:
             await trio.sleep(wait)
 
     async def _attempt(self, request: Request, client: Client) -> Completion | ModelFailure:
-        model, heard = request.model, 0
+        model = request.model
 
-        async def hear(piece: Piece) -> None:
-            nonlocal heard
-            heard += len(piece.text)
-            await client.hear(piece)
+        async def wasted(counted: Usage, chars: int) -> None:
+            exact = counted.input and counted.output > chars // 20
+            await self.record(
+                model, counted if exact else _guess(request, chars), guessed=not exact
+            )
 
-        result = None
-        try:
-            result = await self._ask(model.provider, Complete, request, hear)
-        finally:
-            if heard and not isinstance(result, Completion):
-                await self.record(model, _guess(request, heard), guessed=True)
+        result = await self._ask(model.provider, Complete, request, client.hear, wasted)
         if not isinstance(result, Completion):
             return cast(ModelFailure, result)
         replied = result.replied
@@ -213,7 +214,10 @@ class Chore:
         text = self._text(model)
         messages = tuple(protocol(model.provider.protocol).user((Text(text),)))
         return Request(
-            replace(model, effort=None), self._system, messages, tokens=len(text.encode()) // 3
+            replace(model, effort=None),
+            self._system,
+            messages,
+            tokens=tokens_in(self._system + text),
         )
 
     async def hear(self, piece: Piece) -> None:
@@ -235,4 +239,4 @@ def _wait_s(failure: ModelFailure, tries: int) -> float | None:
 
 
 def _guess(request: Request, chars: int) -> Usage:
-    return Usage(request.tokens + len(request.system) // 4, chars // 4 + 1)
+    return Usage(request.tokens, chars // 4 + 1)

@@ -61,6 +61,13 @@ async def describe(connection: Connection, model: str) -> Facts:
         f for f in listed if f.id.startswith(f"{model}-2")
     ]
     facts = replace((named or (listed if len(listed) == 1 else [Facts("")]))[0], id=model)
+    if provider.is_ollama:
+        with suppress(ModelFailure):
+            url = f"{connection.url.removesuffix('/v1')}/api/show"
+            able = _entries(
+                await connection.call("POST", url, WITHIN_S, json={"model": model}), "capabilities"
+            )
+            facts = replace(facts, tools=not able or "tools" in able)
     if facts.window is None and not provider.is_vendor:
         with suppress(ModelFailure):
             facts = replace(facts, window=await _loaded_window(connection, model))

@@ -36,7 +36,7 @@ class Request(Struct, frozen=True):
     messages: Sequence[Wire]  # each encoded only once, so a long chat costs nothing
     tools: tuple[ToolSchema, ...] = ()
     may_call: bool = True
-    tokens: int = 0  # about how many the messages have
+    tokens: int = 0  # about how many it has
 
 
 class Completion(Struct, frozen=True):
@@ -58,5 +58,6 @@ class ModelFailure(Exception):
     ) -> None:
         super().__init__(message)
         self.code, self.retries, self.wait_s = code, retries, wait_s
+        self.window: int | None = None  # what it says that its window is
         self.throttled = False  # by a rate limit
         self.blames = ""  # the kind of content that its words name

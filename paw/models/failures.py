@@ -11,6 +11,10 @@ import msgspec
 from paw import builtin
 from paw.models.exchange import NO_QUOTA, REJECTED, TOO_LONG, ModelFailure
 
+_WINDOW = re.compile(
+    r"(?:context length is|context size \(|allowed \(|token limit:|be \[1,) ?(\d{4,8})|> "
+    r"(\d{4,8}) maximum"
+)
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"([\d.]+)s"')  # Gemini's, in the body
 
 
@@ -72,6 +76,8 @@ def _failure(message: str, means: str | None) -> ModelFailure:
     code = {"quota": NO_QUOTA, "overflow": TOO_LONG}.get(means, REJECTED)
     failure = ModelFailure(message, code, retries=0)
     failure.blames = means
+    if means == "overflow" and (found := _WINDOW.search(message)):
+        failure.window = int(found[found.lastindex or 1])
     return failure
 
 

@@ -9,6 +9,7 @@ import trio
 from msgspec import Struct
 
 from actors import Actor, Ended, Reply
+from paw.journal.records import Usage
 from paw.models import discovery
 from paw.models.assembly import Assembly
 from paw.models.choice import Facts, Provider
@@ -23,11 +24,15 @@ BAD_PROXY = "its proxy, HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY or SSL_CERT
 
 MakeTransport = Callable[[], httpx2.AsyncBaseTransport]
 
+Wasted = Callable[[Usage, int], Awaitable[None]]
+"""Told of an answer that began and is not used: what the provider counted, and its characters."""
+
 
 class Complete(Struct, frozen=True):
     reply: Reply[Completion | ModelFailure]
     request: Request
     sink: Sink
+    wasted: Wasted
 
 
 class Describe(Struct, frozen=True):
@@ -58,8 +63,8 @@ async def gateway(
         own = Gateway(provider, client, locate)
         async for message in me:
             match message:
-                case Complete(completed, request, sink):
-                    me.delegate(completed, own.complete, request, sink)
+                case Complete(completed, request, sink, wasted):
+                    me.delegate(completed, own.complete, request, sink, wasted)
                 case Describe(described, model) if facts := own.known(model):
                     described.send(facts)
                 case Describe(described, model):
@@ -82,6 +87,7 @@ class Gateway:
         self._provider, self._client, self._locate = provider, client, locate
         self._throttle = Throttle(provider)
         self._facts: dict[str, tuple[float, Facts]] = {}
+        self._thinkers: set[str] = set()  # whose last answer began inside a think tag
         self._finding = trio.CapacityLimiter(1)
 
     def known(self, model: str) -> Facts | None:
@@ -110,8 +116,23 @@ class Gateway:
         except ModelFailure as failure:
             return failure
 
-    async def complete(self, request: Request, sink: Sink) -> Completion | ModelFailure:
-        answer = Assembly(request, (pacer := Pacer(sink)).add)
+    async def complete(
+        self, request: Request, sink: Sink, wasted: Wasted
+    ) -> Completion | ModelFailure:
+        model, result = request.model.id, None
+        answer = Assembly(request, (pacer := Pacer(sink)).add, thinking=model in self._thinkers)
+        try:
+            result = await self._exchange(request, answer, pacer)
+        finally:
+            if answer.progress and not isinstance(result, Completion):
+                await wasted(answer.usage, answer.progress)
+        if isinstance(result, Completion) and answer.opens_thinking != (model in self._thinkers):
+            self._thinkers ^= {model}
+        return result
+
+    async def _exchange(
+        self, request: Request, answer: Assembly, pacer: Pacer
+    ) -> Completion | ModelFailure:
         result: Completion | ModelFailure
         async with self._throttle.turn(request.model.id), trio.open_nursery() as nursery:
             nursery.start_soon(pacer.run)

@@ -7,20 +7,30 @@ NAMES = ("think", "thinking", "thought", "reasoning")
 FINAL, FINAL_END = "<final>", "</final>"
 OPENERS = (*(f"<{name}>" for name in NAMES), FINAL)
 # Where the chat template has opened the tag, the model writes only its end.
-_UNOPENED = re.compile(r"(?m)^</think>[ \t]*\n|\n?</think>\n\n")
+_UNOPENED = re.compile(r"(?<![ `'\"(])</think>")
 
 
 class Splitter:
     """Only a tag that opens the answer counts, so that an answer can speak of such tags."""
 
-    def __init__(self, emit: Callable[[str, bool], None]) -> None:
+    def __init__(self, emit: Callable[[str, bool], None], *, inside: bool = False) -> None:
         self._emit, self._held = emit, ""
         self._ends: tuple[str, ...] = ()  # of the tag that is open
         self._tagged = self._inside = False
         self._fresh = True  # nothing but space since the start, or since a tag
         self.plain = False  # from here on, all is text
+        self._assumed: list[str] | None = None  # taken for reasoning, before any tag was seen
+        if inside:
+            self._open("<think>")
+            self._assumed = []
+
+    @property
+    def unclosed(self) -> str:
+        return "".join(self._assumed or ()).lstrip()
 
     def feed(self, text: str) -> None:
+        if self._assumed is not None:
+            self._assumed.append(text)
         text, self._held = self._held + text, ""
         while text:
             if self.plain:
@@ -61,6 +71,7 @@ class Splitter:
         if at:
             self._emit(text[:at], self._inside)
             self._fresh = False
+        self._assumed = None if tag else self._assumed
         if tag == FINAL:
             self._open(FINAL)
         elif tag:

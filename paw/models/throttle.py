@@ -25,16 +25,16 @@ class Throttle:
 
     @asynccontextmanager
     async def turn(self, model: str) -> AsyncIterator[None]:
-        if self._paused:
-            await trio.sleep_until(self._paused.get(model, -math.inf))
-            self._paused = {m: t for m, t in self._paused.items() if t > trio.current_time()}
         try:
             self._places.acquire_nowait()
         except trio.WouldBlock:
             await self._places.acquire()
         try:
+            if self._paused:
+                await self._sit_out(model)
             if self._per_minute:
                 await self._within_rate()
+                await self._sit_out(model)
             yield
         finally:
             self._places.release()
@@ -53,6 +53,12 @@ class Throttle:
         if (places := self._places.total_tokens) < self._most:
             forgotten = trio.current_time() - self._refused_at > FORGET_S
             self._places.total_tokens = self._most if forgotten else places + 1
+
+    async def _sit_out(self, model: str) -> None:
+        await trio.sleep_until(self._paused.get(model, -math.inf))
+        self._paused = {
+            m: until for m, until in self._paused.items() if until > trio.current_time()
+        }
 
     async def _within_rate(self) -> None:
         async with self._line:

@@ -11,6 +11,7 @@ from paw.journal.records import Call, Returned
 from paw.registry.gates import Gate
 from paw.registry.hooks import Flow, Hook, Phase, ordered
 from paw.registry.routes import Route
+from paw.registry.services import Service
 from paw.registry.turn import Answer, Turn
 from paw.tools.tool import Tool
 
@@ -73,6 +74,8 @@ class Feature(Struct, frozen=True, kw_only=True):
     agent_middlewares: tuple[Callable[[Turn], object], ...] = ()  # make AgentScope middlewares
     tool_middlewares: tuple[ToolMiddleware, ...] = ()  # outermost first
     routes: tuple[Route, ...] = ()
+    services: tuple[Service[Any], ...] = ()
+    extensions: tuple[tuple[str, str, object], ...] = ()  # each a kind, a name and the thing itself
     modes: tuple[Mode, ...] = ()
     gates: tuple[Gates, ...] = ()  # for every mode
     configured_commands: tuple[Callable[[Settings], Iterable[Command]], ...] = ()
@@ -83,6 +86,10 @@ class Registry:
 
     def __init__(self, *features: Feature) -> None:
         self.modes = _by_name("mode", ((m.name, m) for f in features for m in f.modes))
+        self.services = _by_name("service", ((s.name, s) for f in features for s in f.services))
+        self._extensions = _by_name(
+            "extension", ((f"{k}:{n}", x) for f in features for k, n, x in f.extensions)
+        )
         self._gates = [make for feature in features for make in feature.gates]
         self._configured = [make for f in features for make in f.configured_commands]
         features += tuple(mode.bundled() for mode in self.modes.values())
@@ -96,6 +103,10 @@ class Registry:
         self.tool_middlewares = [m for f in features for m in f.tool_middlewares]
         routes = ((f"{r.method} {r.path}", r) for f in features for r in f.routes)
         self.routes = list(_by_name("route", routes).values())
+
+    def extensions(self, kind: str) -> dict[str, Any]:
+        start = f"{kind}:"
+        return {k[len(start) :]: x for k, x in self._extensions.items() if k.startswith(start)}
 
     def commands_of(self, settings: Settings) -> dict[str, Command]:
         return {c.name: c for make in self._configured for c in make(settings)} | self.commands

@@ -2,9 +2,10 @@
 
 import hashlib
 import logging
+import re
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -22,17 +23,16 @@ log = logging.getLogger(__name__)
 class Course:
     """What a turn has done, folded from its records, so that a restart resets no count."""
 
-    def __init__(self, records: Iterable[Record]) -> None:
+    def __init__(self, records: Sequence[Record]) -> None:
         self.nudges: list[Nudged] = []
         self.ran: Counter[str] = Counter()  # these three are never reset
         self.cut_offs = 0
         self.just_nudged = False
         self._calls: dict[str, Call] = {}
         self._results: list[bytes] = []
-        self._reset(time.time())
-        for number, record in enumerate(records):
-            if number == 0:
-                self._reset(record.at)
+        self._reset(records[1].at if records[1:] else time.time())  # its message may have waited
+        self.since = records[0].at  # the last reset
+        for record in records:
             self.apply(record.event, record.at)
 
     @property
@@ -42,7 +42,7 @@ class Course:
     def apply(self, event: Event, at: float | None = None) -> None:
         match event:
             case Replied(status="whole"):
-                self._calls, self._results = {call.id: call for call in event.calls}, []
+                self._calls, self._results = {call.id: call.unwrapped() for call in event.calls}, []
                 self.just_nudged = False
             case Returned() if call := self._calls.pop(event.call, None):
                 self.calls[call.name] += 1
@@ -112,6 +112,11 @@ async def rule(gates: Iterable[Gate], moment: Moment) -> Stop | Continue | None:
         elif verdict is not None:
             return verdict
     return going and (limit or going)
+
+
+def bare(text: str) -> str:
+    """A signal, without the marks that a model puts around it."""
+    return re.sub(r"^[\W_]+|[\W_]+$", "", text[:500]).lower()
 
 
 def _digest(call: Call, returned: Returned) -> bytes:

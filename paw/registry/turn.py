@@ -1,13 +1,14 @@
 """A turn as hooks, commands and prompt parts see it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Literal
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from paw.context.transcript import Entry
+from actors import Ref
+from paw.context.outline import Outline
 from paw.home.settings import Settings
-from paw.journal.records import Asked, Chat, Closed, Said, Terms
+from paw.journal.records import Asked, Chat, Closed, Event, Said, Terms
 from paw.models.desk import Desk
 
 
@@ -16,15 +17,12 @@ class Standing(Struct, frozen=True):
 
     running: bool
     waiting: int
-    tokens: int
-    window: int  # at the last answer
-    entries: Sequence[Entry]
     commands: Mapping[str, str]  # each one's summary
     pending: Sequence[Asked]
     tools: Sequence[str]  # all that there are, on or off
 
 
-class Turn(Struct):
+class Turn(Struct, kw_only=True):
     """Owned by the turn's task. Hooks may change the fields below `models`."""
 
     settings: Settings
@@ -35,17 +33,31 @@ class Turn(Struct):
     standing: Standing | None  # only if the message is a command
     resumed: bool  # after a restart, when the hooks run again
     first_run: bool  # the agent has never finished a turn
+    number: int
+    outline: Outline  # of the context, when the turn began
+    services: Mapping[str, Ref[Any]]
+    hides: Callable[
+        [str], Awaitable[bool]
+    ]  # whether policy keeps a file of the work folder from it
     models: Desk
     terms: Terms
     states: dict[str, str]  # of the modes that the chat is in
     model: str | None = None  # None for the agent's own
     modes: set[str] = set()  # those, and any that the config switches on
+    window: int = 0  # of its model, once the agent is built
     show_diffs: bool = False
     skills: set[str] = set()
-    tools: tuple[str, ...] = ()  # those on offer, once the agent is built
+    tools: tuple[str, ...] = ()  # those that it can call, once the agent is built
     notices: list[str] = []  # told to the model before its next step, and kept in the journal
+    warnings: list[str] = []  # told to the user then
     reply: str = ""  # the model's latest text
     outcome: Closed | None = None
+    on_compaction: list[Callable[[], Awaitable[None]]] = []  # before messages leave the window
+
+    @property
+    def is_automated(self) -> bool:
+        """Whether no person has sent its message."""
+        return self.message.notice or self.terms.unattended
 
 
 class Decision(Struct, frozen=True):
@@ -65,5 +77,6 @@ class Answer(Struct, frozen=True):
     forget: bool = False  # the model starts from an empty context
     model: str | UnsetType | None = UNSET
     modes: Mapping[str, str | None] = {}  # new states; None leaves a mode
+    events: tuple[Event, ...] = ()
     for_model: bool = False  # the text is for the model, whose turn follows
     then: Literal["stop", "restart"] | Decision | None = None  # for immediate commands

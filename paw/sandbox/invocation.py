@@ -19,7 +19,7 @@ from paw.sandbox.warden.plan import Plan
 from paw.text import TRUNCATED
 from supervisors import Child, Keyed
 
-HEAD_CHARS, TAIL_CHARS = 15_000, 25_000
+HEAD_CHARS, TAIL_CHARS = 3_000_000, 1_000_000
 OUTPUT_BYTES_MAX = 64 * 2**20
 LINE_CHARS_MAX = 100_000
 LIVE_CHARS_MAX = 500_000
@@ -127,7 +127,9 @@ class Run:
         self._unshown += text[: max(0, LIVE_CHARS_MAX - self._chars)]
         self._chars += len(text)
         room = HEAD_CHARS - len(self._head)
-        self._head, self._tail = self._head + text[:room], (self._tail + text[room:])[-TAIL_CHARS:]
+        self._head, self._tail = self._head + text[:room], self._tail + text[room:]
+        if len(self._tail) > 2 * TAIL_CHARS:
+            self._tail = self._tail[-TAIL_CHARS:]
 
     async def _tick(self) -> None:
         while True:

@@ -8,6 +8,7 @@ from paw.sessions.open_turn import OpenTurn
 RESUMES_MAX = 3
 
 STOPPED = Closed("cancelled", "STOPPED", "Stopped by the user.")
+YIELDED = Closed("cancelled", "YIELDED", "Set aside, since the user spoke.")
 BLOCKED = Closed("failed", "BLOCKED", "A call needed approval, and nobody was there to give it.")
 GAVE_UP = Closed(
     "failed",

@@ -20,6 +20,7 @@ from paw.journal.records import (
     Chat,
     ChatKey,
     Closed,
+    Compacted,
     Epoch,
     Event,
     ModelChosen,
@@ -184,7 +185,7 @@ class ChatLog:
         draft_done = False
         for record in records:
             match record.event:
-                case Epoch(since):
+                case Epoch(since) | Compacted(since):
                     chat = replace(chat, since=since)
                 case ModelChosen(model):
                     chat = replace(chat, model=model)

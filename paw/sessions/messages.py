@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from actors import Ended, Feed, MailboxFull, NotDelivered, Ref, Reply
-from paw.context.transcript import Window
+from paw.context.transcript import View, Window
 from paw.journal import audit
 from paw.journal.records import (
     OWNER,
@@ -23,7 +23,6 @@ from paw.journal.records import (
     Terms,
 )
 from paw.journal.usage import Spent
-from paw.models.choice import Model
 from paw.registry.turn import Decision
 from paw.sessions.frames import Approval, Framed
 from paw.tools.tool import Output
@@ -40,6 +39,8 @@ class Submission(Struct, frozen=True, kw_only=True):
     before: tuple[Earlier, ...] = ()
     terms: Terms = USUAL_TERMS
     archived: bool = False  # if this message creates the chat
+    notice: bool = False  # paw's own
+    only_at: int | None = None  # the chat's newest record. Its turn then also yields to any person
 
 
 class Accepted(Struct, frozen=True):
@@ -100,8 +101,7 @@ class Write(Struct, frozen=True):
 class GetWindow(Struct, frozen=True):
     reply: Reply[Window]
     link: "Link"
-    model: Model
-    without: tuple[str, ...]
+    view: View
 
 
 class Streamed(Struct, frozen=True):
@@ -160,9 +160,9 @@ class Link:
         if every:
             await self._session.ask(Write, self, every, within=WRITE_S)
 
-    async def window(self, model: Model, without: tuple[str, ...]) -> Window:
+    async def window(self, view: View) -> Window:
         await self.write()
-        return await self._session.ask(GetWindow, self, model, without, within=WRITE_S)
+        return await self._session.ask(GetWindow, self, view, within=WRITE_S)
 
     async def stream(self, piece: Piece) -> None:
         try:

@@ -8,7 +8,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from actors import Feed
-from paw.context.transcript import FULL
+from paw.context.outline import FULL
 from paw.journal.records import (
     Answered,
     Asked,
@@ -145,7 +145,9 @@ class Narrator:
             self._finish_text("message", Tokens(replied.usage.input, replied.usage.output))
         elif "reasoning" in self._texts:
             self._finish_text("reasoning")
-        self._calls = {call.id: (4 + 3 * i, call) for i, call in enumerate(replied.calls)}
+        self._calls = {
+            call.id: (4 + 3 * i, call.unwrapped()) for i, call in enumerate(replied.calls)
+        }
         self._outputs = {}
         for slot, call in self._calls.values():
             named = {"call_id": call.id, "name": call.name}

@@ -67,7 +67,7 @@ class OpenTurn:
                 self.draft, self.draft_saved = [], 0
                 if event.status == "whole":
                     self.resumes = 0
-                    self.unanswered = {call.id: call for call in event.calls}
+                    self.unanswered = {call.id: call.unwrapped() for call in event.calls}
                     self.after_results = bool(event.calls)
                     self.stepped, self.reruns, self.asked, self.decided = {}, {}, {}, {}
             case Nudged():

@@ -16,21 +16,19 @@ from msgspec.structs import replace
 
 from actors import Actor, Ended, Feed, Task
 from paw.context import links
-from paw.context.transcript import Window
+from paw.context.transcript import View, Window
 from paw.errors import Conflict, Forbidden, Invalid, NotFound, PawError, StorageError, TooMany
 from paw.governance.governor import Unlearn
 from paw.home.settings import GetSettings, Settings
 from paw.journal import chats
 from paw.journal.records import OWNER, Chat, ChatKey, Closed, Piece, Record, Said, Waiting, text_of
-from paw.journal.usage import Account
-from paw.models.choice import Model
-from paw.models.desk import Desk
-from paw.registry.turn import Answer, Decision, Standing, Turn
+from paw.registry.turn import Answer, Decision, Turn
 from paw.sessions import endings
 from paw.sessions.approvals import Approvals
 from paw.sessions.background import Background
+from paw.sessions.briefing import turn_of
 from paw.sessions.frames import Framed
-from paw.sessions.log import ChatLog, states_of
+from paw.sessions.log import ChatLog
 from paw.sessions.messages import (
     Accepted,
     Approve,
@@ -57,6 +55,7 @@ from paw.sessions.messages import (
 )
 from paw.sessions.open_turn import OpenTurn
 from paw.sessions.watchers import Watchers
+from paw.tools import spill
 from paw.tools.clock import local_time
 from paw.turn.run import Run, events_of, outcome_of
 from paw.turn.services import Services
@@ -173,6 +172,10 @@ class Session:
         log, settings = self.log, await self._settings()
         if submission.key and (earlier := await self._seen_before(submission.key, submission)):
             return earlier
+        if submission.only_at is not None and (
+            log.chat.head != submission.only_at or log.chat.busy
+        ):
+            raise Conflict("The chat has moved on.")
         found = self._services.registry.command_in(text_of(submission.parts), settings)
         said = Said(
             submission.key or uuid.uuid4().hex,
@@ -181,20 +184,25 @@ class Session:
             found is not None and not found[0].converses,
             submission.model,
             submission.before,
+            notice=submission.notice,
             terms=submission.terms,
+            yields=submission.only_at is not None,
             alone=found is not None and found[0].converses,
         )
         message = Waiting(submission.sender, submission.audience, time.time(), said)
         if submission.archived and not log.stored:
             log.chat = replace(log.chat, archived_at=message.at)
         if found is not None and found[0].immediate:
-            answer = found[0].run(self._turn_of(message, said, settings), found[1])
+            answer = found[0].run(self._turn_of(message, settings), found[1])
             assert isinstance(answer, Answer)
             return Accepted(log.chat.id, said.id, await self._obey(message, answer))
         if not settings.agent.enabled:
             raise Forbidden(f"The agent {self._services.agent!r} is disabled.")
         if len(log.waiting) >= WAITING_MAX:
             raise TooMany(f"This chat has {WAITING_MAX:,} messages waiting already.")
+        if log.turn is not None and log.turn.said.yields and not said.notice:
+            live, self._ending = await self._cancel(), endings.YIELDED
+            await self._close(endings.YIELDED, live=live)
         if self._running or log.turn or log.waiting:
             await log.queue(message)
             return Accepted(log.chat.id, said.id, None)
@@ -257,6 +265,8 @@ class Session:
         try:
             with suppress(StorageError):
                 await self._background.stop(log)
+            with suppress(PawError, OSError):
+                await trio.to_thread.run_sync(spill.erase, await self._settings(), log.chat.id)
             await log.erase(
                 endings.closing(log.turn, endings.STOPPED, live=True) if log.turn else []
             )
@@ -272,57 +282,15 @@ class Session:
 
     def _start(self, turn: OpenTurn, settings: Settings) -> None:
         link, self._stalled = Link(self._me.ref), None
-        info = self._turn_of(turn.opening, turn.said, settings, link, resumed=len(turn.records) > 1)
+        info = self._turn_of(turn.opening, settings, link)
         task = self._me.spawn(Run(info, turn.progress, self._services, link).turn)
         self._running = Running(task, link, trio.current_time())
 
     def _turn_of(
-        self,
-        origin: Waiting | Record,
-        said: Said,
-        settings: Settings,
-        link: Link | None = None,
-        *,
-        resumed: bool = False,
+        self, origin: Waiting | Record, settings: Settings, link: Link | None = None
     ) -> Turn:
-        log, standing = self.log, None
-        if said.command:
-            registry, seen = self._services.registry, log.transcript
-            standing = Standing(
-                running=bool(log.turn or log.waiting or self._background),
-                waiting=len(log.waiting),
-                tokens=seen.tokens,
-                window=seen.size,
-                entries=tuple(seen.entries),
-                commands={c.name: c.summary for c in registry.commands_of(settings).values()},
-                pending=log.turn.pending if log.turn else (),
-                tools=tuple(registry.tools),
-            )
-        who, model = (origin.sender, origin.audience), said.model or log.chat.model
-        number = origin.turn if isinstance(origin, Record) else 0
-        account = Account(log.chat.id, number, log.chat.channel, said.terms.unattended)
-        services = self._services
-        desk = Desk(
-            settings,
-            services.gateway,
-            services.journal,
-            account,
-            origin.at,
-            link.note if link else None,
-        )
-        first, states = log.first_run, states_of(log.chat)
-        return Turn(
-            settings,
-            log.chat,
-            *who,
-            said,
-            standing,
-            resumed,
-            first,
-            desk,
-            said.terms,
-            states,
-            model,
+        return turn_of(
+            self.log, self._services, settings, origin, link, busy=bool(self._background)
         )
 
     async def _serve_turn(self, message: FromTurn) -> None:
@@ -340,8 +308,8 @@ class Session:
                 case Write(written, _, events):
                     await log.write(endings.if_blocked(events) if turn.blocked else events)
                     written.send(None)
-                case GetWindow(asker, _, model, without):
-                    asker.send(await self._window(turn, model, without))
+                case GetWindow(asker, _, view):
+                    asker.send(await self._window(turn, view))
                 case Approve(waiter, _, question):
                     await self._approvals.ask(log, question, waiter)
                 case Knows(doubter, _, url):
@@ -363,11 +331,11 @@ class Session:
             with suppress(StorageError):  # the whole step will say so
                 await self.log.save_draft()
 
-    async def _window(self, turn: OpenTurn, model: Model, without: tuple[str, ...]) -> Window:
+    async def _window(self, turn: OpenTurn, view: View) -> Window:
         if turn.after_results and (joining := self._joining(turn)):
             await self.log.write([], joining)
             self._watchers.answer(self.log, turn)
-        return self.log.transcript.window(model, turn.opening.turn, without)
+        return self.log.transcript.window(view)
 
     def _joining(self, turn: OpenTurn) -> list[Waiting]:
         """The same sender's waiting messages, up to one that needs a turn of its own."""

@@ -49,7 +49,12 @@ class Listed(Struct):
     actions: list[Action]
 
 
-@tool(Batch, effects=lambda call: [Reads(call.file_path)] if call.file_path else [], has_steps=True)
+@tool(
+    Batch,
+    effects=lambda call: [Reads(call.file_path)] if call.file_path else [],
+    has_steps=True,
+    rank="on_demand",
+)
 async def run_tool_batch(call: Batch, scope: Scope) -> Output:
     actions = await _actions(call, scope)
     values: dict[str, Any] = {"args": call.args or {}, "steps": {}}

@@ -24,12 +24,12 @@ def local_time(zone: ZoneInfo) -> str:
     return f"{datetime.now(zone):%A %Y-%m-%d %H:%M:%S} {zone.key}"
 
 
-@tool(Now, effects=lambda _: [])
+@tool(Now, effects=lambda _: [], rank="on_demand")
 async def get_current_time(_: Now, scope: Scope) -> str:
     return local_time(scope.settings.zone)
 
 
-@tool(SetZone, effects=lambda _: [Configures("timezone")])
+@tool(SetZone, effects=lambda _: [Configures("timezone")], rank="on_demand")
 async def set_user_timezone(call: SetZone, scope: Scope) -> str:
     def save() -> str:
         try:

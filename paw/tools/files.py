@@ -15,13 +15,13 @@ from paw.disk import replacing
 from paw.governance.effects import Reads, Writes
 from paw.governance.paths import file_at, file_in, folder_at
 from paw.governance.verdict import Grant
-from paw.text import TRUNCATED
-from paw.tools.tool import OUTPUT_BYTES_MAX, Arguments, Scope, ToolError, tool
+from paw.text import BYTES_PER_TOKEN, TRUNCATED
+from paw.tools.tool import Arguments, Scope, ToolError, tool
 
 EDIT_BYTES_MAX = 32_000_000
 DIFF_CHARS_MAX = 2_000_000
 DIFF_PAIRS_MAX = 100_000_000
-PAGE_BYTES = OUTPUT_BYTES_MAX - 300  # leaves room for the notes
+NOTES_BYTES = 250
 NOT_UTF8 = "[paw] Each \ufffd stands for bytes that are not UTF-8. Do not write it back."
 
 FilePath = Annotated[str, Meta(min_length=1)]
@@ -34,6 +34,7 @@ class Read(Arguments, frozen=True):
     file_path: FilePath
     start_line: LineNumber | None = None
     end_line: LineNumber | None = None
+    skip: Annotated[int, Meta(ge=0, description="Characters of start_line to pass over.")] = 0
 
 
 class Write(Arguments, frozen=True):
@@ -59,7 +60,7 @@ class Edit(Arguments, frozen=True):
     replace_all: bool = False
 
 
-@tool(Read, effects=lambda call: [Reads(call.file_path)])
+@tool(Read, effects=lambda call: [Reads(call.file_path)], rank="essential")
 async def read_file(call: Read, scope: Scope) -> str:
     first, last = call.start_line or 1, call.end_line
     if last is not None and last < first:
@@ -68,7 +69,9 @@ async def read_file(call: Read, scope: Scope) -> str:
     def read() -> str:
         with file_at(scope.real(call.file_path)) as file:
             expect_text(file, call.file_path)
-            page = _page(as_text(file), first, last)
+            page = _page(
+                as_text(file), first, last, call.skip, scope.room * BYTES_PER_TOKEN - NOTES_BYTES
+            )
         return f"{page}\n{NOT_UTF8}" if "\ufffd" in page else page
 
     return await scope.read(read)
@@ -91,7 +94,7 @@ def _diff(call: Write | Append | Edit, grant: Grant) -> str:
     return diff or "No line changes, but line endings or the encoding may."
 
 
-@tool(Write, effects=lambda call: [Writes(call.file_path)], preview=_diff)
+@tool(Write, effects=lambda call: [Writes(call.file_path)], preview=_diff, rank="essential")
 async def write_file(call: Write, scope: Scope) -> str:
     def write() -> str:
         with _rewriting(scope, call.file_path) as (_, new):
@@ -100,7 +103,7 @@ async def write_file(call: Write, scope: Scope) -> str:
     return await scope.write(write)
 
 
-@tool(Append, effects=lambda call: [Writes(call.file_path)], preview=_diff)
+@tool(Append, effects=lambda call: [Writes(call.file_path)], preview=_diff, rank="on_demand")
 async def append_file(call: Append, scope: Scope) -> str:
     def append() -> str:
         with _rewriting(scope, call.file_path) as (old, new):
@@ -113,7 +116,7 @@ async def append_file(call: Append, scope: Scope) -> str:
     return await scope.write(append)
 
 
-@tool(Edit, effects=lambda call: [Writes(call.file_path)], preview=_diff)
+@tool(Edit, effects=lambda call: [Writes(call.file_path)], preview=_diff, rank="essential")
 async def edit_file(call: Edit, scope: Scope) -> str:
     def edit() -> str:
         with _rewriting(scope, call.file_path, create=False) as (old, new):
@@ -179,21 +182,30 @@ def _ending_lines_like(sample: bytes, text: str) -> str:
     return text.replace("\r\n", "\n").replace("\n", "\r\n") if b"\r\n" in sample else text
 
 
-def _page(file: io.TextIOBase, first: int, last: int | None) -> str:
+def _page(file: io.TextIOBase, first: int, last: int | None, skip: int, size: int) -> str:
     lines: list[str] = []
-    number, room = 1, PAGE_BYTES
-    while (last is None or number <= last) and (line := file.readline(PAGE_BYTES + 1)):
-        if number >= first:
+    number, room, passed = 1, size, 0
+    while last is None or number <= last:
+        skipping = number == first and passed < skip
+        if not (line := file.readline(min(skip - passed, 2**20) if skipping else size + 1)):
+            break
+        if skipping:
+            passed += len(line)
+        elif number >= first:
             data = line.encode()
             if len(data) > room and lines:
                 return f"{''.join(lines)}{TRUNCATED} Read on with start_line={number}."
             if len(data) > room:
                 cut = data[:room].decode(errors="ignore")
-                why = f"Line {number} is too long to show whole; grep_search can look into it."
-                return f"{cut}\n{TRUNCATED} {why} Read on with start_line={number + 1}."
+                rest = f"start_line={number} and skip={passed * (number == first) + len(cut)}"
+                return f"{cut}\n{TRUNCATED} Line {number} goes on. Read on with {rest}."
             lines.append(line)
             room -= len(data)
         number += line.endswith("\n")
-    if not lines and first > 1:
-        raise ToolError(f"The file ends before line {first}.")
+    if not lines and (first > 1 or skip):
+        raise ToolError(
+            f"The file ends before line {first}."
+            if number < first or not skip
+            else "The line ends before that."
+        )
     return "".join(lines) or "The file is empty."

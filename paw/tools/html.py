@@ -10,9 +10,9 @@ from bs4.element import PageElement
 from markdownify import MarkdownConverter
 
 from paw.text import TRUNCATED
-from paw.tools.tool import OUTPUT_BYTES_MAX
 
 CLUTTER = "script, style, noscript, template, svg, iframe, nav, footer, aside, dialog, [hidden]"
+CHARS_MAX = 500_000
 SECONDS_MAX = 3  # numbering a list takes markdownify quadratic time
 
 
@@ -21,7 +21,7 @@ class _Converter(MarkdownConverter):
 
     def __init__(self) -> None:
         super().__init__(heading_style="ATX", escape_underscores=False, escape_asterisks=False)
-        self._room, self._deadline = OUTPUT_BYTES_MAX, time.thread_time() + SECONDS_MAX
+        self._room, self._deadline = CHARS_MAX, time.thread_time() + SECONDS_MAX
         self.cut = False
 
     def process_element(self, node: PageElement, parent_tags: set[str] | None = None) -> Any:

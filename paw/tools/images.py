@@ -2,18 +2,20 @@
 
 import base64
 import io
+import math
 from typing import BinaryIO
 
 from paw.errors import Invalid, TooLarge
 from paw.journal.records import Image
 
-SIDE_MAX = 1568
+SIDE_MIN, SIDE_MAX = 256, 1568
+PIXELS_PER_TOKEN = 750
 PIXELS_MAX = 80_000_000
 PNG_BYTES_MAX = 1_000_000
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
 
 
-def prepare(file: BinaryIO) -> Image:
+def prepare(file: BinaryIO, tokens: int | None = None) -> Image:
     """Upright, scaled down and without metadata such as where it was taken."""
     import PIL.Image  # only when needed: it takes 30 ms and 8 MiB
     import PIL.ImageOps
@@ -26,7 +28,13 @@ def prepare(file: BinaryIO) -> Image:
             image: PIL.Image.Image = source
             if source.mode.startswith("I;16"):  # converting would clip all but black to white
                 image = source.convert("I").point(lambda value: value / 256)
-            image.thumbnail((SIDE_MAX, SIDE_MAX))
+            share = (
+                math.sqrt(tokens * PIXELS_PER_TOKEN / (source.width * source.height))
+                if tokens
+                else 1
+            )
+            side = min(SIDE_MAX, max(SIDE_MIN, int(share * max(source.size))))
+            image.thumbnail((side, side))
             upright = PIL.ImageOps.exif_transpose(image).convert("RGBA")
     except PIL.Image.DecompressionBombError:
         raise TooLarge(f"An image has at most {PIXELS_MAX:,} pixels.") from None
@@ -38,4 +46,5 @@ def prepare(file: BinaryIO) -> Image:
     if kind == "png" and out.tell() > PNG_BYTES_MAX:
         kind, out = "jpeg", io.BytesIO()
         flat.save(out, kind, quality=85)
-    return Image(f"data:image/{kind};base64,{base64.b64encode(out.getvalue()).decode()}")
+    url = f"data:image/{kind};base64,{base64.b64encode(out.getvalue()).decode()}"
+    return Image(url, max(85, flat.width * flat.height // PIXELS_PER_TOKEN))

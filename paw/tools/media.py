@@ -39,15 +39,15 @@ class Send(Arguments, frozen=True):
 
 @tool(View, effects=lambda call: [Reads(call.image_path)])
 async def view_image(call: View, scope: Scope) -> Output:
-    return await _show(call.image_path, images.prepare, scope)
+    return await _show(call.image_path, partial(images.prepare, tokens=scope.room), scope)
 
 
-@tool(Watch, effects=lambda call: [Reads(call.video_path)])
+@tool(Watch, effects=lambda call: [Reads(call.video_path)], rank="on_demand")
 async def view_video(call: Watch, scope: Scope) -> Output:
     return await _show(call.video_path, partial(clips.prepare, "video"), scope)
 
 
-@tool(Listen, effects=lambda call: [Reads(call.audio_path)])
+@tool(Listen, effects=lambda call: [Reads(call.audio_path)], rank="on_demand")
 async def view_audio(call: Listen, scope: Scope) -> Output:
     return await _show(call.audio_path, partial(clips.prepare, "audio"), scope)
 

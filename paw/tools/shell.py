@@ -22,6 +22,7 @@ from paw.sandbox.warden.plan import HIDDEN, WRITE, Plan
 from paw.tools.tool import Arguments, Output, Scope, ToolError, tool
 
 COMMAND_BYTES_MAX = 120_000  # Linux takes no argument over 128 KiB
+ENDS_CHARS = 20_000  # of its output, where its errors are looked for
 BACKGROUND_S = 3600
 RETRACED_CHARS_MAX = 2000  # parsing a longer command again could hold up every other chat
 
@@ -60,7 +61,7 @@ def _access(text: str) -> Effect:
     raise ToolError("Each entry of access is read:PATH, write:PATH or connect:HOST.")
 
 
-@tool(Shell, effects=_effects)
+@tool(Shell, effects=_effects, rank="essential")
 async def execute_shell_command(call: Shell, scope: Scope) -> str | Output:
     box, cwd = await scope.sandboxes.confinement(), scope.real(call.cwd or ".")
     environment = await prepared_environment(box, scope)
@@ -81,9 +82,15 @@ async def execute_shell_command(call: Shell, scope: Scope) -> str | Output:
         if box.name == NONE:
             return Output(_report(finished, []), failed=failed)
         start_of = _retracing(call.command, cwd, environment["HOME"])
-        needs = blocked_access(call.command, finished.output, start_of, view)
+        output = finished.output
+        ends = (
+            output
+            if len(output) <= 2 * ENDS_CHARS
+            else f"{output[:ENDS_CHARS]}\n{output[-ENDS_CHARS:]}"
+        )
+        needs = blocked_access(call.command, ends, start_of, view)
         notes = [f"The sandbox blocked {need.replace(':', ' access to ', 1)}." for need in needs]
-        notes += other_blocks(finished.output, view, box.name) if failed else ()
+        notes += other_blocks(ends, view, box.name) if failed else ()
         wider = _wider(call, needs) if failed and not finished.why else None
         return Output(_report(finished, notes), failed=failed, rerun=wider)
 

@@ -17,7 +17,7 @@ class Used(Arguments, frozen=True):
     provider_id: str | None = None
 
 
-@tool(Used, effects=lambda _: [])
+@tool(Used, effects=lambda _: [], rank="on_demand")
 async def get_token_usage(call: Used, scope: Scope) -> str:
     zone = scope.settings.zone
     since = usage.midnight(datetime.now(zone).date(), zone, 1 - call.days)

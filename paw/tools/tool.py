@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack, cast
+from typing import Any, Generic, Literal, Protocol, TypedDict, TypeVar, Unpack, cast
 
 import msgspec
 import trio
@@ -11,11 +11,13 @@ from msgspec import Struct
 from actors import Ref
 from paw.governance.effects import Effect
 from paw.governance.verdict import Grant
+from paw.home.fields import spelling
 from paw.home.settings import Settings
-from paw.journal.records import File, Media, Returned
+from paw.journal.actor import Journal
+from paw.journal.records import OWNER, Chat, File, Media, Returned
 from paw.models.desk import Desk
 from paw.sandbox.invocation import Pause, Sandboxes
-from paw.tools.scribe import Rewrite
+from paw.scribe import Rewrite
 
 A = TypeVar("A", bound=Struct)
 T = TypeVar("T")
@@ -59,6 +61,10 @@ class Caller(Protocol):
     async def detach(self, command: str, work: Callable[[], Awaitable[Output]]) -> None:
         """Let work outlast the turn. Its result comes back to the chat as a message."""
 
+    @property
+    def tools(self) -> Mapping[str, "Tool[Any]"]:
+        """All that this turn can call."""
+
     async def step(self, index: int, tool: str, arguments: str) -> Returned:
         """Make another call, as a step of this one."""
 
@@ -77,6 +83,12 @@ class Scope(Struct, frozen=True):
     sandboxes: Sandboxes
     caller: Caller
     models: Desk
+    journal: Journal
+    services: Mapping[str, Ref[Any]]
+    chat: Chat
+    turn: int
+    audience: str
+    room: int  # tokens for its result; more goes to a file
 
     def real(self, path: str) -> str:
         """Where a path leads that the tool declared among its effects."""
@@ -97,6 +109,10 @@ class Gating(TypedDict, total=False):
     features: Collection[str]  # all of them must be on
     by_default: bool  # whether it is on where the config does not say
     configured: Callable[[Settings], object]  # whether what it needs has been set up
+    owner_only: bool
+    rank: Literal[
+        "essential", "usual", "on_demand"
+    ]  # described always, if there is room, or if asked
 
 
 class Tool(Generic[A]):
@@ -111,6 +127,7 @@ class Tool(Generic[A]):
     ) -> None:
         self.name, self.run, self.effects, self._gating = run.__name__, run, effects, gating
         self._arguments, self.preview, self.has_steps = arguments, preview, has_steps
+        self.key, self.rank = spelling(self.name), gating.get("rank", "usual")  # as config names it
         self.schema: Mapping[str, Any] = {
             "type": "function",
             "function": {
@@ -129,10 +146,13 @@ class Tool(Generic[A]):
         except (msgspec.DecodeError, RecursionError) as error:
             raise ToolError(f"The arguments of {self.name} are not valid: {error}") from None
 
-    def is_offered(self, settings: Settings, modes: set[str], skills: set[str]) -> bool:
+    def is_offered(
+        self, settings: Settings, modes: set[str], skills: set[str], audience: str
+    ) -> bool:
         needs = self._gating
         return (
-            settings.agent.tools.get(self.name, needs.get("by_default", True))
+            settings.agent.tools.get(self.key, needs.get("by_default", True))
+            and (audience == OWNER or not needs.get("owner_only"))
             and not (needs.get("modes") and modes.isdisjoint(needs["modes"]))
             and not (needs.get("skills") and skills.isdisjoint(needs["skills"]))
             and all(feature in settings.agent.features for feature in needs.get("features", ()))
@@ -159,6 +179,10 @@ def _parameters(arguments: type[Struct]) -> dict[str, Any]:
         for option in field.pop("anyOf", ()):
             if option["type"] != "null":
                 field.update(option)
+        for limit in ("minLength", "maxLength", "maximum", "minimum"):  # a refusal names them
+            field.pop(limit, None)
+        if "enum" in field:
+            field.setdefault("type", "string")
         if not field.get("default"):
             field.pop("default", None)
     return {key: schema[key] for key in ("type", "properties", "required") if key in schema}

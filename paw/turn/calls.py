@@ -16,7 +16,8 @@ from paw.governance.verdict import Grant
 from paw.journal.records import STEP_MARK, Call, ModeSet, Returned, Started, Stepped
 from paw.registry.turn import Turn
 from paw.sandbox.invocation import Pause
-from paw.text import TRUNCATED
+from paw.text import BYTES_PER_TOKEN, brief, tokens_in
+from paw.tools import spill
 from paw.tools.tool import OUTPUT_BYTES_MAX, Output, Scope, Tool, ToolError
 from paw.turn.gate import Denied, Gate
 from paw.turn.services import Progress, Services, Session
@@ -45,14 +46,17 @@ class Calls:
         services: Services,
         session: Session,
     ) -> None:
-        self._turn, self._tools, self._services, self._session = turn, tools, services, session
+        self._turn, self.tools, self._services, self._session = turn, tools, services, session
         self._earlier: Progress | None = None
         self._withdrawn = False
+        self._room = 0
 
     async def run(self, calls: Sequence[Call], earlier: Progress | None = None) -> list[Returned]:
         """Neighbours that only read run together. Any other call runs alone, in its place."""
         results: dict[str, Returned] = {}
         self._earlier, self._withdrawn = earlier, False
+        self._room = spill.room_for(self._turn.window, len(calls))
+        calls = [call.unwrapped() for call in calls]
 
         async def settle(call: Call, checked: Valid | ToolError) -> None:
             results[call.id] = await self._result(call, checked)
@@ -89,8 +93,10 @@ class Calls:
         return returned
 
     def _check(self, call: Call) -> Valid | ToolError:
-        if (tool := self._tools.get(call.name)) is None:
-            return ToolError(f"There is no tool {call.name}. Tools: {', '.join(self._tools)}.")
+        if (tool := self.tools.get(call.name)) is None:
+            return ToolError(
+                f"There is no tool {call.name}. Tools: {brief(', '.join(self.tools), 600)}."
+            )
         if call.cut:
             return ToolError(CUT_OFF)
         try:
@@ -106,7 +112,7 @@ class Calls:
 
     async def _result(self, call: Call, checked: Valid | ToolError) -> Returned:
         gate = Gate(self._turn, call, self._services, self._session)
-        if call.name not in self._tools:
+        if call.name not in self.tools:
             await gate.refuse("builtin:unknown-tool", "There is no such tool.")
             return Returned(call.id, str(checked), "denied")
         if isinstance(checked, ToolError):
@@ -128,19 +134,31 @@ class Calls:
         await self._session.write([] if changes_nothing(valid.effects) else [Started(call.id)])
         services, wider = self._services, list[Struct]()
         caller = ToolCaller(self._turn, call, gate, self, self._session)
+        # The result of a batch's step goes to further steps, and not to the model.
+        turn, room = (
+            self._turn,
+            OUTPUT_BYTES_MAX // BYTES_PER_TOKEN if STEP_MARK in call.id else self._room,
+        )
         scope = Scope(
-            self._turn.settings,
+            turn.settings,
             grant,
             services.scribe,
             services.sandboxes,
             caller,
-            self._turn.models,
+            turn.models,
+            services.journal,
+            turn.services,
+            turn.chat,
+            turn.number,
+            turn.audience,
+            room,
         )
         diff = await _preview(valid, grant) if self._turn.show_diffs else ""
         run: Callable[[], Awaitable[Returned]] = partial(_execute, call, valid, scope, wider)
         for middleware in reversed(services.registry.tool_middlewares):
             run = partial(middleware, self._turn, call, run)
         returned = await run()
+        returned = structs.replace(returned, output=await self.fitted(returned.output, room))
         if diff and returned.state == "success":
             returned = structs.replace(
                 returned, diff=self._turn.settings.mask(diff)[:OUTPUT_BYTES_MAX]
@@ -148,6 +166,16 @@ class Calls:
         if not wider:
             return returned
         return await self._rerun(call, gate, returned, msgspec.json.encode(wider[0]).decode())
+
+    async def fitted(self, text: str, room: int | None = None) -> str:
+        """Masked, as valid text, and with a file in the place of what is too much."""
+        settings, room = self._turn.settings, room or self._room
+        text = settings.mask(text).encode(errors="replace").decode()
+        if tokens_in(text) <= room:
+            return text
+        return await trio.to_thread.run_sync(
+            spill.excerpt, text, room, settings, self._turn.chat.id
+        )
 
     async def _rerun(self, call: Call, gate: Gate, blocked: Returned, arguments: str) -> Returned:
         """Offer the owner one more run with wider access. It never happens unasked."""
@@ -182,10 +210,18 @@ class ToolCaller:
         await self._session.show(self._call.id, text)
 
     async def detach(self, command: str, work: Callable[[], Awaitable[Output]]) -> None:
-        await self._session.detach(self._call, command, work)
+        async def fitted() -> Output:
+            output = await work()
+            return structs.replace(output, text=await self._calls.fitted(output.text))
+
+        await self._session.detach(self._call, command, fitted)
 
     async def step(self, index: int, tool: str, arguments: str) -> Returned:
         return await self._calls.step(self._call, index, tool, arguments)
+
+    @property
+    def tools(self) -> Mapping[str, Tool[Any]]:
+        return self._calls.tools
 
     def mode(self, name: str) -> str | None:
         return self._turn.states.get(name)
@@ -243,13 +279,3 @@ async def _execute(call: Call, valid: Valid, scope: Scope, wider: list[Struct]) 
     out = result if isinstance(result, Output) else Output(result)
     wider += [out.rerun] if out.rerun is not None else []
     return Returned(call.id, out.text, "success", out.images, out.files, out.vouches, out.failed)
-
-
-async def tidy_output(turn: Turn, _: Call, run: Callable[[], Awaitable[Returned]]) -> Returned:
-    """A tool middleware: masks secrets, limits the size, and replaces what is not UTF-8."""
-    returned = await run()
-    data = turn.settings.mask(returned.output).encode(errors="replace")
-    text = data[:OUTPUT_BYTES_MAX].decode(errors="ignore")
-    if len(data) > OUTPUT_BYTES_MAX:
-        text += f"\n{TRUNCATED} The output had {len(data):,} bytes."
-    return structs.replace(returned, output=text)

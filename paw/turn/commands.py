@@ -5,11 +5,12 @@ import re
 from typing import Literal
 
 from paw import __version__
-from paw.context.transcript import text_in
+from paw.context.entries import text_in
 from paw.errors import Invalid
 from paw.models.choice import choose, provider_names
 from paw.registry import Command, Feature
 from paw.registry.turn import Answer, Decision, Standing, Turn
+from paw.text import brief
 
 HISTORY_LINES = 30
 APPROVAL_ID = re.compile(r"(?i)[0-9a-f]{8}[0-9a-f-]*")
@@ -54,7 +55,8 @@ def status(turn: Turn, _: str) -> Answer:
         model = choose(turn.settings, turn.model)
         lines += [
             f"Model: {model.name}",
-            f"Context: {standing.tokens:,} of {standing.window or model.window:,} tokens",
+            f"Context: {turn.outline.tokens:,} of "
+            f"{turn.outline.gauge.window or model.window:,} tokens",
         ]
     except Invalid as error:
         problems.append(str(error))
@@ -87,12 +89,11 @@ def model(turn: Turn, argument: str) -> Answer:
 
 
 def history(turn: Turn, _: str) -> Answer:
-    standing = _standing(turn)
-    lines = [f"The model sees {len(standing.entries)} messages, about {standing.tokens:,} tokens."]
-    for entry in standing.entries[-HISTORY_LINES:]:
+    outline = turn.outline
+    lines = [f"The model sees {len(outline.entries)} messages, about {outline.tokens:,} tokens."]
+    for entry in outline.entries[-HISTORY_LINES:]:
         role = "user" if isinstance(entry.content, tuple) else "assistant"
-        text = " ".join(SENT.sub("", text_in(entry.content)[:400]).split())
-        lines.append(f"- {role}: {text[:100]}{'…' * (len(text) > 100)}")
+        lines.append(f"- {role}: {brief(SENT.sub('', text_in(entry.content)), 100)}")
     return Answer("\n".join(lines))
 
 

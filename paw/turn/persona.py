@@ -1,19 +1,13 @@
 """The built-in parts of the system prompt, and the introduction on an agent's first turn."""
 
-import logging
-import os
-
-from paw.errors import Forbidden
-from paw.governance import paths
 from paw.registry import Feature, PromptPart
 from paw.registry.hooks import Hook, Phase
+from paw.registry.prompt import read
 from paw.registry.turn import Turn
-from paw.text import TRUNCATED
-from paw.tools.files import NOT_UTF8
-
-log = logging.getLogger(__name__)
+from paw.text import TRUNCATED, head, tokens_in
 
 FILE_BYTES_MAX = 64_000
+WINDOW_SHARE = 0.2
 
 CONDUCT = """\
 Use your tools rather than guess, and say so when something failed. Relative paths start in \
@@ -32,7 +26,15 @@ def identity(turn: Turn) -> str:
 
 
 def persona_files(turn: Turn) -> str:
-    files = {name: _read(turn, name) for name in turn.settings.agent.system_prompt_files}
+    """In a small window the longest are cut, so that the chat has room."""
+    files = {
+        name: read(turn, name, FILE_BYTES_MAX) for name in turn.settings.agent.system_prompt_files
+    }
+    room = int(WINDOW_SHARE * turn.window)
+    for at, name in enumerate(sorted(files, key=lambda name: len(files[name]))):
+        if tokens_in(files[name]) > (share := room // (len(files) - at)):
+            files[name] = f"{head(files[name], share)}\n{TRUNCATED} read_file has the rest."
+        room -= min(share, tokens_in(files[name]))
     return "\n\n".join(f"# {name}\n\n{text}" for name, text in files.items() if text)
 
 
@@ -42,26 +44,8 @@ def surroundings(turn: Turn) -> str:
 
 async def introduce(turn: Turn) -> None:
     is_due = turn.first_run and not turn.resumed and "write_file" in turn.tools
-    if is_due and not _read(turn, "PROFILE.md"):
+    if is_due and not read(turn, "PROFILE.md", FILE_BYTES_MAX):
         turn.notices.append(INTRODUCTION)
-
-
-def _read(turn: Turn, name: str) -> str:
-    """Confined like a tool: the agent can write here, and a link could lead to a secret."""
-    if not os.path.exists(os.path.join(turn.settings.folder.files, name)):
-        return ""
-    try:
-        with paths.file_at(paths.locate(paths.work_folder(turn.settings), name)) as file:
-            data = file.read(FILE_BYTES_MAX + 1)
-        if b"\0" in data:
-            raise Forbidden("Save it as UTF-8.")
-    except (OSError, Forbidden) as error:
-        log.warning("%s is left out of the prompt: %s", name, error)
-        return f"[paw] This file cannot be read. Tell the user why: {error}"
-    text = data[:FILE_BYTES_MAX].decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
-    if len(data) > FILE_BYTES_MAX:
-        return f"{text}\n{TRUNCATED}"
-    return f"{text}\n{NOT_UTF8}" if "\ufffd" in text else text
 
 
 FEATURE = Feature(

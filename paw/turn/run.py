@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from paw.errors import Invalid
 from paw.journal.records import Answered, Closed, Epoch, Event, ModelChosen, ModeSet, Notice
-from paw.models.choice import choose
 from paw.models.exchange import ModelFailure
 from paw.reasoning import port
 from paw.registry.hooks import Flow, Phase
 from paw.registry.turn import Answer, Turn
+from paw.tools import finder
 from paw.turn.calls import Calls
 from paw.turn.services import Progress, Services, Session
 from paw.turn.steps import Steps
@@ -69,7 +69,7 @@ class Run:
             await self._dispatch()
         await self._phase(Phase.POST_DISPATCH)
         await self._phase(Phase.PRE_AGENT_BUILD)
-        built = None if self._skip_agent else self._build()
+        built = None if self._skip_agent else await self._build()
         await self._phase(Phase.POST_AGENT_BUILD)
         await self._phase(Phase.PRE_EXECUTE)
         if built is None or self._skip_agent:
@@ -97,20 +97,21 @@ class Run:
         turn.states = {name: state for name, state in states.items() if state is not None}
         turn.modes |= registry.modes_of(turn)
 
-    def _build(self) -> tuple[port.Reason, Steps]:
+    async def _build(self) -> tuple[port.Reason, Steps]:
         turn, registry = self._turn, self._services.registry
-        model = choose(turn.settings, turn.model)
+        model = await turn.models.model(turn.model)
         tools = {
             name: tool
             for name, tool in registry.tools.items()
-            if model.calls_tools and tool.is_offered(turn.settings, turn.modes, turn.skills)
+            if model.calls_tools
+            and tool.is_offered(turn.settings, turn.modes, turn.skills, turn.audience)
         }
-        turn.tools = tuple(tools)
+        turn.tools, turn.window = tuple(tools), model.window
         brief = port.Brief(
             name=self._services.agent,
             system="\n\n".join(filter(None, (p.render(turn) for p in registry.prompt_parts))),
             question=turn.message.text,
-            tools=tuple(tool.schema for tool in tools.values()),
+            tools=finder.offer(tools, turn.settings, model.window),
             middlewares=[make(turn) for make in registry.agent_middlewares],
         )
         calls = Calls(turn, tools, self._services, self._session)
@@ -134,7 +135,11 @@ class Run:
 
 
 def events_of(answer: Answer, turn: int) -> list[Event]:
-    events: list[Event] = [Answered(answer.text), *starmap(ModeSet, answer.modes.items())]
+    events: list[Event] = [
+        Answered(answer.text),
+        *answer.events,
+        *starmap(ModeSet, answer.modes.items()),
+    ]
     if answer.forget:
         events.append(Epoch(since=turn))
     if answer.model is not UNSET:

@@ -1,23 +1,22 @@
 """What a turn works with: its workspace's actors, and the session that keeps its records."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
 from actors import Ref
-from paw.context.transcript import Window
+from paw.context.transcript import View, Window
 from paw.governance.governor import GovernorMail
 from paw.home.settings import SettingsMail
 from paw.journal import audit
 from paw.journal.actor import Journal
 from paw.journal.records import Asked, Call, Decided, Event, Piece, Record, Returned
 from paw.journal.usage import Spent
-from paw.models.choice import Model
 from paw.models.desk import Gateways
 from paw.registry import Registry
 from paw.sandbox.invocation import Sandboxes
-from paw.tools.scribe import Rewrite
+from paw.scribe import Rewrite
 from paw.tools.tool import Output
 
 
@@ -30,6 +29,7 @@ class Services(Struct, frozen=True, kw_only=True):
     governor: Ref[GovernorMail]
     scribe: Ref[Rewrite]
     sandboxes: Sandboxes
+    others: Mapping[str, Ref[Any]]  # those that features add
     restart: Callable[[], None]
 
 
@@ -50,7 +50,7 @@ class Session(Protocol):
     async def write(self, events: Sequence[Event] = ()) -> None:
         """Returns once these and any deferred events are on disk."""
 
-    async def window(self, model: Model, without: tuple[str, ...]) -> Window:
+    async def window(self, view: View) -> Window:
         """The messages for the next request, with any that arrived since the last."""
 
     async def stream(self, piece: Piece) -> None: ...

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from paw.journal.records import Call, Closed, Event, Notice, Replied, Returned
+from paw.journal.records import Call, Closed, Event, Notice, Replied, Returned, Told
 from paw.reasoning.port import Prompt
 from paw.registry import gates
 from paw.registry.gates import Continue, Course, Gate, Moment, Stop
@@ -22,13 +22,14 @@ class Steps:
         self, turn: Turn, progress: Progress, ruling: Sequence[Gate], calls: Calls, session: Session
     ) -> None:
         self._turn, self._gates, self._calls, self._session = turn, ruling, calls, session
-        self._course, self._chain = Course(progress.records), turn.models.chain(turn.model)
+        self._course, self._asking = Course(progress.records), Asking(turn, session)
         self.outcome = Closed()
 
     async def think(self, prompt: Prompt) -> Replied:
         """Asks until the model makes calls or the turn is to end."""
         self._record(*map(Notice, (*self._turn.notices, *prompt.hints)))
-        self._turn.notices.clear()
+        self._record(*map(Told, self._turn.warnings))
+        self._turn.notices, self._turn.warnings = [], []
         while True:
             if stop := await self._rule(Moment(self._turn, self._course)):
                 if not stop.last_words:
@@ -55,9 +56,9 @@ class Steps:
     async def _ask(self, prompt: Prompt, *, may_call: bool) -> tuple[Replied, str]:
         nudges = self._course.nudges
         signal = nudges[-1].signal if nudges else ""
-        asking = Asking(self._turn, prompt, may_call, signal, self._session)
-        replied, finish = await asking.ask(self._chain)
+        replied, finish = await self._asking.ask(prompt, signal, may_call=may_call)
         self._record(replied)
+        self._turn.window = replied.window
         self._turn.reply = self._turn.reply if replied.quiet else replied.text
         return replied, finish
 

@@ -61,6 +61,9 @@ class Chats:
             by: await self._journal.run(usage.grouped, filters, by, zone) for by in usage.GROUPINGS
         }
 
+    def service(self, name: str) -> Ref[Any]:
+        return self._workspace.services[name]
+
     def desk(self, source: str) -> Desk:
         """For calls that belong to no chat."""
         account = usage.Account("", 0, source, unattended=False)

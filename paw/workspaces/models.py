@@ -44,8 +44,13 @@ async def remove(paw: Operations, provider: str) -> None:
     config = await paw.config()
     if (own := config.providers.get(provider)) is None:
         raise NotFound(f"config.yaml has no provider {provider[:100]!r}.")
-    if provider not in presets() and (config.model or "").startswith(f"{provider}:"):
-        raise Conflict(f"{config.model} is the default model. Select another first.")
+    users = {"config.yaml": config.model}
+    for agent in paw.home.agent_ids():
+        with suppress(Invalid):
+            users[f"The agent {agent}"] = (await paw.settings(agent)).agent.model
+    for user, model in users.items():
+        if provider not in presets() and (model or "").startswith(f"{provider}:"):
+            raise Conflict(f"{user} has {model} as its model. Select another first.")
     await paw.edit_config({f"providers.{provider}": None})
     shared = any(other.api_key == own.api_key for other in (await paw.config()).providers.values())
     if own.api_key == f"${{{_secret_name(provider)}}}" and not shared:

@@ -10,14 +10,15 @@ from paw.home.layout import AgentFolder
 from paw.home.settings import SettingsMail
 from paw.journal import chats
 from paw.journal.actor import Journal, journal
-from paw.journal.records import ChatKey
+from paw.journal.records import Chat, ChatKey, Terms, Text
 from paw.models.desk import Gateways
 from paw.registry import Registry
+from paw.registry.services import Parts
 from paw.sandbox.invocation import Sandboxes
 from paw.sandbox.launcher import LauncherMail
-from paw.sessions.messages import SessionMail, Wake
+from paw.scribe import scribe
+from paw.sessions.messages import Say, SessionMail, Submission, Wake
 from paw.sessions.session import session
-from paw.tools.scribe import scribe
 from paw.turn.services import Services
 from supervisors import Backoff, Budget, Child, Keyed, Supervisor
 
@@ -44,6 +45,18 @@ class Workspace(Supervisor):
         sandboxes = Sandboxes(launcher)
         self.folder, self.journal, self.governor = folder, Journal(store.ref), gate.ref
         self.gateway = gateway
+        parts = Parts(
+            folder=folder,
+            settings=settings,
+            gateways=gateway,
+            journal=self.journal,
+            scribe=files.ref,
+            sandboxes=sandboxes,
+            extensions=registry.extensions,
+            prompt=self._prompt,
+        )
+        added = {name: service.make(parts) for name, service in registry.services.items()}
+        self.services = {name: child.ref for name, child in added.items()}
         services = Services(
             agent=folder.id,
             registry=registry,
@@ -53,6 +66,7 @@ class Workspace(Supervisor):
             governor=gate.ref,
             scribe=files.ref,
             sandboxes=sandboxes,
+            others=self.services,
             restart=self.restart,
         )
         backoff = Backoff(first_s=0.1, cap_s=5, give_up_after=10)
@@ -66,8 +80,25 @@ class Workspace(Supervisor):
         )
         self.recovery = Child(recovery, self.journal, self.sessions, mailbox=1, grace_s=0)
         super().__init__(
-            "one_for_one", store, gate, files, sandboxes.supervisor, self.sessions, self.recovery
+            "one_for_one",
+            store,
+            gate,
+            files,
+            sandboxes.supervisor,
+            *added.values(),
+            self.sessions,
+            self.recovery,
         )
+
+    async def _prompt(self, chat: Chat, text: str) -> None:
+        submission = Submission(
+            parts=(Text(f"[paw] {text}"),),
+            sender="paw",
+            terms=Terms(unattended=True),
+            notice=True,
+            only_at=chat.head,
+        )
+        await self.sessions[chat.key].ref.ask(Say, submission, within=120)
 
 
 async def recovery(me: Actor[Wake], store: Journal, sessions: Sessions) -> None:

@@ -16,7 +16,6 @@ def coding(backend):
             folder.mkdir()
         box.paw.environment["PATH"] = f"{box.programs}:/usr/local/bin:/usr/bin:/bin"
         box.paw.start()
-        box.paw.http.put("/api/agents/default", json={"coding.enabled": True}).raise_for_status()
         yield box
         assert box.paw.complaints() == []
 

@@ -138,7 +138,8 @@ def test_the_other_operations(box):
 def test_a_project_inside_the_work_folder_is_found_by_its_marker(box):
     put(box.files / "code/app", FILES)
     arguments = {"operation": "definition", "file_path": "code/app/private/use.py"}
-    found = box.call("lsp", arguments | {"line": 2, "character": 1}).output
+    box.paw.ask("/code", chat := box.chat())
+    found = box.call("lsp", arguments | {"line": 2, "character": 1}, None, chat).output
     assert found.startswith("code/app/shapes.py:12:5: ")
 
 

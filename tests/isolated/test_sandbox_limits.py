@@ -84,7 +84,9 @@ def test_long_output_keeps_both_ends_and_endless_output_is_ended(box):
     output = box.run("seq 100000").output
     assert output.startswith("1\n2\n")
     assert output.endswith("\n99999\n100000")
-    assert "characters are left out here" in output
+    [whole] = box.files.glob("tool_results/*/*")
+    assert str(whole) in output
+    assert whole.read_text().split() == [str(number) for number in range(1, 100_001)]
     ran = box.run("head -c 200M /dev/zero | tr '\\0' x")
     assert ran.output.endswith("Ended for printing more than 64 MiB.")
     assert len(ran.output) < 50_000

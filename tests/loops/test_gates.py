@@ -140,7 +140,7 @@ async def test_a_stop_beats_a_gate_that_would_go_on(inside, runs):
 @pytest.mark.parametrize(
     ("replies", "shown", "code"),
     [
-        (["draft", "**DONE.**"], "draft", None),
+        (["draft", "✅ **DONE.**"], "draft", None),
         (["draft", "DONE deal, nearly", "done"], "draft|DONE deal, nearly", None),
         (["draft", "All good.\nDONE"], "draft|All good.\nDONE", None),
         (["a", "b", "c", "never"], "a|b|c", "UNCONFIRMED"),
@@ -179,3 +179,23 @@ async def test_gates_are_asked_in_order_and_a_broken_one_is_passed_over(inside, 
         told = await inside.ask(script("one", "enough"))
     assert (told.code, notes(inside)) == ("early", ["[paw] early"])
     assert "The gate broken failed" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "gate", ["timeout, params: {max_seconds: 50}", "token_budget, params: {max_total_tokens: 1000}"]
+)
+async def test_a_message_that_had_to_wait_starts_its_own_counts(inside, gate, monkeypatch):
+    inside.configure(gates(f"{{type: {gate}}}"))
+    async with inside.running():
+        began = trio.current_time()
+        monkeypatch.setattr("time.time", lambda: 1.8e9 + trio.current_time() - began)
+        await inside.send(script({"wait": 100, "text": "first"}))
+        assert (await inside.ask("second")).text == "echo: second"
+        monkeypatch.undo()
+
+
+async def test_a_wide_window_still_warns_before_it_stops(inside, runs):
+    inside.configure(gates("{type: doom_loop, params: {window_size: 5}}"))
+    async with inside.running():
+        await inside.ask(script(*rounds("a") * 9))
+    assert (len(runs), len(notes(inside))) == (6, 1)

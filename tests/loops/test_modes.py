@@ -74,6 +74,13 @@ async def test_a_blocked_goal_waits_through_a_restart_for_the_users_answer(insid
     [
         ("goal_rounds: 3", ["on"] * 9, "GOAL_ROUNDS", 3),
         ("goal_tokens: 3000", ["on"] * 9, "GOAL_BUDGET", 2),
+        (
+            "gates: [{type: token_budget, params: {max_total_tokens: 9}}]",
+            ["on"] * 9,
+            "TOKEN_BUDGET",
+            1,
+        ),
+        ("goal_rounds: 9", [update("blocked"), ""], "EMPTY_ANSWER", 3),
         ("goal_rounds: 9", WORK[:1] * 9, "REPEATING", 4),
     ],
 )
@@ -149,6 +156,7 @@ async def test_a_story_cannot_be_dropped_and_is_not_tried_for_ever(inside):
         told = await Told().until(follower, lambda _: len(inside.model.requests) > asked)
         path.write_text(plan(1, passing=1))
         assert "Story 2 does not pass after 4 tries" in (await told.finish(follower)).why
+        assert "has changed since you confirmed" in (await inside.ask("/mission go")).text
 
 
 async def test_a_broken_plan_goes_back_to_the_model_a_few_times(inside):

@@ -32,6 +32,7 @@ WRITTEN = '{"name": "write_file", "arguments": {"file_path": "a", "content": "b"
         ("<think>never closed </th", "never closed </th", ""),
         ("<think>\n\n</think>\n\nHi", "", "Hi"),
         ("Write <think>x</think>\n\nso", "", "Write <think>x</think>\n\nso"),
+        ("It ends with `</think>` or </think>.", "", "It ends with `</think>` or </think>."),
         ("<th>a</th>", "", "<th>a</th>"),
         ("  <thi", "", "  <thi"),
         ("```\n</think>\n```", "", "```\n</think>\n```"),
@@ -56,7 +57,7 @@ def test_p3_reasoning_in_tags_is_separated_wherever_the_text_is_cut(
 
 
 @pytest.mark.parametrize(
-    "pieces", [["<thi", "nk>plan</think>Hi"], ["plan\n", "</think>\n\n", "Hi"]]
+    "pieces", [["<thi", "nk>plan</think>Hi"], ["plan\n", "</think>\n\n", "Hi"], ["plan</think>Hi"]]
 )
 async def test_p3_the_user_is_left_with_the_answer_alone(inside, pieces):
     answer_first(inside, *((0.1, chunk(content=piece)) for piece in pieces), (0.1, chunk("stop")))
@@ -230,3 +231,21 @@ def test_each_sign_of_a_refusal_tells_its_own_examples():
         )
         is None
     )
+
+
+async def test_p3_a_model_that_only_closes_the_tag_is_known_for_that_until_it_stops(inside):
+    thinking = script({"text": "my plan</think> Hi", "delay": 0.1})
+    async with inside.running():
+        await inside.ask(thinking)
+        told = await inside.ask(thinking)
+        assert (told.text, told.streamed, any(f.get("superseded") for f in told)) == (
+            "Hi",
+            "my planHi",
+            False,
+        )
+        for again in (True, False):
+            told = await inside.ask(script({"text": "just this", "delay": 0.1}))
+            assert (told.text, any(frame.get("superseded") for frame in told)) == (
+                "just this",
+                again,
+            )

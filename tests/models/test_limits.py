@@ -96,7 +96,7 @@ async def test_there_is_no_limit_until_one_is_configured(inside, limit, expected
     times = timed(inside)
     async with inside.running():
         await all_at_once(inside, 5, script({"wait": 400, "text": "ok"}))
-    assert times() == expected
+    assert times()[:5] == expected
 
 
 async def test_a_429_holds_back_other_chats_for_a_while(inside):
@@ -111,3 +111,26 @@ async def test_a_429_holds_back_other_chats_for_a_while(inside):
         await inside.ask("hello")
         await all_at_once(inside, 20, slow)
     assert len(set(times()[-20:])) == 1
+
+
+async def test_requests_that_waited_for_a_place_obey_retry_after_too(inside):
+    inside.configure("providers: {openai: {max_concurrent: 1}}", None)
+    answer_first(inside, (1, b"slow down"), status=429, headers={"Retry-After": "30"})
+    times = timed(inside)
+    async with inside.running():
+        await all_at_once(inside, 3, "hello")
+    assert times() == [0, 31, 31, 31]
+
+
+async def test_a_fallbacks_small_window_costs_the_chats_own_model_nothing(inside):
+    small = "providers: {openai: {models: [{id: spare, context_tokens: 4096}]}}"
+    inside.configure(f"fallback_models: openai:spare\n{small}", None)
+    async with inside.running():
+        for number in range(9):
+            await inside.ask(f"fact-{number} " + "word " * 200)
+        answer_first(inside, QUOTA, status=429)
+        await inside.ask(script(STEP, "done"))
+        assert len(inside.model.bodies[-1]) < 4096 * 4
+    async with inside.running():
+        await inside.ask("and now?")
+    assert inside.model.bodies[-1].count(b"word " * 199) == 18

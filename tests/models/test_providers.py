@@ -220,3 +220,28 @@ async def test_a_failed_transcription_is_told_to_both_sides(inside):
         told = await inside.ask((Text("listen"), Clip("data:audio/ogg;base64,T2dnUw==")))
     assert (told.status, "HTTP 404" in told.notices[0]) == ("completed", True)
     assert b"could not be transcribed" in inside.model.bodies[0]
+
+
+async def test_a_voice_note_outlasts_an_outage_of_transcription(inside):
+    inside.environment["KEY"] = ""
+    inside.configure(
+        "transcription_model: groq:whisper\nproviders: {groq: {base_url: 'http://g.invalid/v1', "
+        "api_key: '${KEY}'}}",
+        None,
+    )
+    serving(inside, {"/v1/audio/transcriptions": {"text": "buy rye flour"}})
+    async with inside.running():
+        assert (
+            "KEY is not set"
+            in (await inside.ask((Clip("data:audio/ogg;base64,T2dnUw=="),))).notices[0]
+        )
+        inside.environment["KEY"] = "now"
+        await inside.ask("try again")
+    assert [b"buy rye flour" in body for body in inside.model.bodies] == [False, True]
+
+
+async def test_an_ollama_model_without_tools_is_offered_none(inside):
+    serving(inside, {"/api/show": {"capabilities": ["completion"]}})
+    async with inside.running():
+        await inside.ask("hello", model="ollama:m")
+    assert "tools" not in inside.model.requests[0]

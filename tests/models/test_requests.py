@@ -38,7 +38,7 @@ async def test_requests_fit_the_official_types(inside):
     roles = "system user assistant user assistant tool tool user"
     assert " ".join(message["role"] for message in last["messages"]) == roles
     assert last["messages"][-1]["content"][1]["image_url"]["url"].startswith("data:image/png")
-    assert (last["tool_choice"], len(last["tools"])) == ("none", 16)
+    assert (last["tool_choice"], len(last["tools"])) == ("none", 14)
     assert set(inside.model.urls) == {"http://model.invalid/v1/chat/completions"}
     assert len(inside.model.bodies[0]) < 10_000
 

@@ -47,11 +47,11 @@ class Server:
         self.open -= 1
 
     async def ask(self, model):
-        async def ignore(_):
+        async def ignore(*_):
             pass
 
         request = Request(Model(self.provider, model), "", ())
-        return await self.gateway.ref.ask(gateway.Complete, request, ignore, within=60)
+        return await self.gateway.ref.ask(gateway.Complete, request, ignore, ignore, within=60)
 
 
 @asynccontextmanager
@@ -148,7 +148,9 @@ async def test_a_proxy_is_used_for_the_way_out_and_not_for_this_machine(monkeypa
         provider = Provider("p", url, **more)
         async with supervised(child := Child(gateway.gateway, provider, None)):
             request = Request(Model(provider, "whole"), "", ())
-            await child.ref.ask(gateway.Complete, request, lambda _: trio.sleep(0), within=60)
+            await child.ref.ask(
+                gateway.Complete, request, *[lambda *_: trio.sleep(0)] * 2, within=60
+            )
         return proxy.asked, server.asked
 
     async with connected() as proxy, connected() as server:

@@ -112,3 +112,16 @@ def test_days_are_those_of_the_owners_zone(tmp_path):
     days = usage.grouped(database, usage.Filters(since=0), "date", ZoneInfo("Asia/Kathmandu"))
     assert list(days) == ["2027-01-01", "2027-01-02"]
     database.close()
+
+
+async def test_a_call_that_breaks_off_is_paid_for_though_nothing_was_shown(inside):
+    inside.configure("budget: {turn_tokens: 100}")
+    step = {
+        "calls": [("write_file", {"file_path": "a", "content": "x" * 5000})] * 2,
+        "fault": "cut",
+    }
+    async with inside.running():
+        assert ((await inside.ask(script(step))).code, len(inside.model.requests)) == (
+            "BUDGET_EXCEEDED",
+            1,
+        )

@@ -31,7 +31,7 @@ async def outcomes(streams):
         for block in stream:
             yield block
 
-    async def ignore(_):
+    async def ignore(*_):
         pass
 
     transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=STREAM, content=body()))
@@ -39,7 +39,7 @@ async def outcomes(streams):
     async with supervised(child):
         for stream in streams:  # noqa: B007
             request = Request(Model(Provider("p"), "m"), "", ())
-            found.append(await child.ref.ask(Complete, request, ignore, within=60))
+            found.append(await child.ref.ask(Complete, request, ignore, ignore, within=60))
     return found
 
 
@@ -85,6 +85,8 @@ async def test_a_stream_that_ends_before_its_finish_reason_is_a_failure():
         ],
         [call("a", "{}", index=0), call(None, '{"x":1}', index=0), call("b", "{}", index=0)],
         [call("a", '{"x"'), call("a", ":1}"), call("b", "{}")],
+        [*[call("a", '{"x":1}', index=0, id="1")] * 3, call("b", "{}", index=1)],
+        [*[call("a", '{"x":1}')] * 2, call("b", "{}")],
     ],
     ids=[
         "interleaved",
@@ -97,6 +99,8 @@ async def test_a_stream_that_ends_before_its_finish_reason_is_a_failure():
         "resent after fragments",
         "empty first",
         "only names",
+        "thrice",
+        "resent with no id",
     ],
 )
 async def test_p4_p5_calls_are_put_together_as_servers_send_them(deltas):

@@ -17,6 +17,12 @@ import httpx2
 import trio
 
 ENDED = "[paw] That turn did not finish"
+CHORES = {
+    "summary": "You keep the running summary",
+    "extract": "You pick out of a chat",
+    "dream": "You keep a personal assistant's long-term memory",
+    "follow up": "If the user has left a task",
+}
 CUT = object()  # the connection drops here
 
 
@@ -37,12 +43,15 @@ def script(*steps, say="do"):
 
 def text_of(message):
     content = message.get("content") or ""
-    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+    text = content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+    return (
+        text.rpartition("[paw] The chat goes on:\n")[2] if message.get("role") == "user" else text
+    )
 
 
 def words_of(message):
     """A user message without paw's notes and without its script."""
-    return re.sub(r"^\[Sent .*\]\n|\n\[paw\].*| @@.*", "", text_of(message))
+    return re.sub(r"^\[Sent .*\]\n|\n\[paw\](?s:.*)| @@.*", "", text_of(message))
 
 
 class ScriptedModel:
@@ -51,11 +60,18 @@ class ScriptedModel:
         self.bodies = []  # as they were sent
         self.headers = []
         self.urls = []
+        self.chores = []  # (kind, request) of background work
+        # For each kind of chore: a step, or a function of its text that gives one.
+        self.answers = {}
         self._attempts = Counter()
 
     def respond(self, url, headers, body):
         """A status, headers and a list of (pause, bytes or CUT)."""
         request = json.loads(body)
+        if kind := next(
+            (k for k, start in CHORES.items() if start in text_of(request["messages"][0])), None
+        ):
+            return self._chore(kind, request)
         self.requests.append(request)
         self.bodies.append(body)
         self.headers.append({name.lower(): value for name, value in headers.items()})
@@ -75,6 +91,19 @@ class ScriptedModel:
         elif fault:
             blocks[half:] = [(0.1, CUT if fault == "cut" else b": bye\n\n")]
         return 200, {"Content-Type": "text/event-stream"}, blocks
+
+    def _chore(self, kind, request):
+        self.chores.append((kind, request))
+        step = self.answers.get(kind, "NONE")
+        step = step(text_of(request["messages"][1])) if callable(step) else step
+        step = {"text": step} if isinstance(step, str) else step
+        if "fault" in step:
+            return step["fault"], {}, []
+        return (
+            200,
+            {"Content-Type": "text/event-stream"},
+            _blocks(step, 0, len(json.dumps(request)) // 4),
+        )
 
     def listing(self, url):
         return {"data": [{"id": "scripted"}, {"id": "other"}]}
@@ -181,7 +210,7 @@ def _step_for(messages):
             taken += 1
         elif message["role"] == "user":
             ended, text = ENDED in text, text.rpartition(ENDED)[2]  # some protocols merge messages
-            if " @@" in text and not text.startswith("[paw] "):
+            if " @@" in text and not text.startswith("[paw] The goal is"):
                 steps = json.JSONDecoder().raw_decode(text, text.index(" @@") + 3)[0]
                 step = steps[taken] if taken < len(steps) else "done"
                 return (index, text, taken), {"text": step} if isinstance(step, str) else step

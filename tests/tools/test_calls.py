@@ -108,4 +108,5 @@ async def test_a_bug_in_a_tool_and_a_flood_from_one_are_contained(inside):
     async with inside.running():
         assert "failed unexpectedly (KeyError)" in await use(inside, "extra", "error")
         flood = await use(inside, "extra", name="flood")
-    assert flood == "é" * 25_000 + "\n<<<TRUNCATED>>> The output had 120,000 bytes."
+    assert (len(flood.encode()) <= 50_000, "The output had 120,000 bytes" in flood) == (True, True)
+    assert [file.read_text() for file in inside.files.glob("tool_results/*/*")] == ["é" * 60_000]

@@ -54,10 +54,14 @@ async def test_pages_add_up_to_the_file(inside):
     assert (len(pages), "".join(pages)) == (4, text)
 
 
-async def test_a_line_longer_than_a_page_can_be_passed(inside):
+async def test_a_line_longer_than_a_page_can_be_read_in_parts(inside):
     fill(inside.files, {"a": "é" * 200_000 + "\nnext\n"})
     async with inside.running():
-        assert (await use(inside, "read_file", file_path="a")).endswith("start_line=2.")
+        pages, skip = [], 0
+        while "<<<" in (page := await use(inside, "read_file", file_path="a", skip=skip)):
+            pages.append(page.partition("\n<<<")[0])
+            skip = int(page.rpartition("skip=")[2].rstrip("."))
+        assert "".join([*pages, page]) == "é" * 200_000 + "\nnext\n"
         assert await use(inside, "read_file", file_path="a", start_line=2) == "next\n"
 
 

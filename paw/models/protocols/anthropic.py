@@ -87,7 +87,7 @@ def request(request: Request) -> tuple[str, dict[str, Any]]:
     elif model.effort and model.facts.thinking == "adaptive":
         fields["thinking"] = {"type": "adaptive", "display": "summarized"}
         fields["output_config"] = {"effort": model.effort}
-    elif model.effort:
+    elif model.effort and limit > THINKING_TOKENS["low"]:
         budget = max(1024, min(THINKING_TOKENS[model.effort], limit * 3 // 4))
         fields["thinking"] = {"type": "enabled", "budget_tokens": budget}
     return "/messages", fields
@@ -133,9 +133,9 @@ class _Block(Struct):
     id: str | None = None
     name: str | None = None
     input: dict[str, Any] | None = None
-    text: str = ""
-    thinking: str = ""
-    signature: str = ""
+    text: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
     data: str = ""
 
 
@@ -183,12 +183,12 @@ class _Decoder:
         answer, self._open, self._thoughts, self._signature = self._answer, block.type, [], ""
         if block.type == "text":
             answer.slot({}, "text")
-            answer.text(block.text)
+            answer.text(block.text or "")
         elif block.type == "tool_use":
             answer.slot({}, answer.call(index, block.id, block.name, block.input or None))
         elif block.type == "redacted_thinking":
             answer.slot({"type": block.type, "data": block.data})
-        self._think(block.thinking, block.signature)
+        self._think(block.thinking or "", block.signature or "")
 
     def _think(self, text: str, signature: str) -> None:
         self._signature += signature
