@@ -58,10 +58,10 @@ class Actor(Generic[M]):
 
     def delegate(
         self, reply: Reply[T], work: Callable[[*Args], Awaitable[T]], *args: *Args
-    ) -> None:
+    ) -> Task[None] | None:
         """Answer an ask with the result of a child, which is cancelled if the asker gives up.
 
-        As with `spawn`, the actor receives `Ended`.
+        As with `spawn`, the actor receives `Ended`. There is no child if it is too late or busy.
         """
 
         async def answer() -> None:
@@ -70,11 +70,15 @@ class Actor(Generic[M]):
             finally:
                 reply._wait.end(error=OutcomeUnknown(f"{self.path} failed while answering"))
 
-        if reply.wanted:
-            try:
-                reply._wait.on_abandon = self.spawn(answer, name=_name_of(work)).cancel
-            except TooManyTasks as error:
-                reply.fail(MailboxFull(str(error)))
+        if not reply.wanted:
+            return None
+        try:
+            task = self.spawn(answer, name=_name_of(work))
+        except TooManyTasks as error:
+            reply.fail(MailboxFull(str(error)))
+            return None
+        reply._wait.on_abandon = task.cancel
+        return task
 
     @staticmethod
     def cleanup(seconds: float = 2) -> trio.CancelScope:

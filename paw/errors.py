@@ -43,6 +43,8 @@ def cause_of(error: BaseException) -> str:
     """The deepest words in a chain. The errors that wrap a bad certificate have none."""
     said, link = type(error).__name__, error
     for _ in range(10):
+        while isinstance(link, ExceptionGroup):
+            link = link.exceptions[0]
         said = str(link) or said
         if (inner := link.__cause__ or link.__context__) is None or not isinstance(
             inner, Exception

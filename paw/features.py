@@ -1,6 +1,7 @@
 """Everything that paw ships with, as entries for the registry."""
 
-from paw.api import agents, chats, console, memory, models, openai, system, trust, usage
+from paw.api import agents, chats, console, mcp, memory, models, openai, system, trust, usage
+from paw.drivers import feature as driving
 from paw.loops import coding, goal, mission, modes
 from paw.memory import feature as remembering
 from paw.registry import Feature
@@ -50,6 +51,7 @@ BUILT_IN = (
     commands.FEATURE,
     compaction.FEATURE,
     remembering.FEATURE,
+    driving.FEATURE,
     modes.FEATURE,
     Feature(modes=(goal.MODE, mission.MODE, coding.MODE)),
     Feature(
@@ -61,6 +63,7 @@ BUILT_IN = (
             *openai.routes,
             *trust.routes,
             *memory.routes,
+            *mcp.routes,
             *models.routes,
             *usage.routes,
         )

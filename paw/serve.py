@@ -8,7 +8,7 @@ import socket
 from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 
-from paw.errors import Conflict
+from paw.errors import Conflict, PawError
 from paw.home import lock
 from paw.home.layout import Home
 
@@ -45,7 +45,7 @@ def serve(home: Home, host: str, port: int) -> None:
 
         async def run() -> None:
             with stop_on_signals(STOP_LIMIT_S) as stopping:
-                async with bridge.open_loop(), supervised(tree):
+                async with bridge.open_loop(), supervised(tree, report=_report):
                     logging.getLogger("paw").info("Serving %s at %s", home.root, url)
                     await stopping.wait()
 
@@ -68,6 +68,15 @@ def _url(listening: socket.socket) -> str:
     host, port = listening.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _report(path: str, error: Exception) -> None:
+    """A cause that is the owner's to read, such as a server that is down, needs no traceback."""
+    explained = isinstance(error, PawError)
+    what = f"failed: {error}" if explained else "crashed"
+    logging.getLogger("supervisors").error(
+        "%s %s", path, what, exc_info=None if explained else error
+    )
 
 
 def _log_to(home: Home) -> None:

@@ -4,6 +4,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.driven import Driven
 from tests.support.inside import Inside, on_mock_clock
 from tests.support.outside import outside
 
@@ -31,6 +32,14 @@ def inside(tmp_path):
     daemon = Inside(tmp_path / "home")
     yield daemon
     assert daemon.crashes == []
+
+
+@pytest.fixture
+def driven(tmp_path):
+    """The same on the real clock, for tests that run MCP servers."""
+    daemon = Driven(tmp_path)
+    yield daemon
+    assert daemon.bugs == []
 
 
 @pytest.fixture

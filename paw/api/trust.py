@@ -1,16 +1,20 @@
 """Approvals, the policy's rules, and the audit log."""
 
+import json
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from paw.api.call import Call, Routes
+from paw.errors import TooLarge
 from paw.governance import explain
 from paw.journal import audit
 from paw.registry.turn import Decision
 from paw.sessions.frames import Approval
 from paw.workspaces.operations import on_disk
+
+ANSWER_CHARS_MAX = 100_000
 
 routes = Routes(per_agent=True)
 
@@ -31,6 +35,7 @@ class Ruled(Struct):
     session_id: str | None = None
     scope: Literal["once", "chat", "always", "exact", "similar"] | None = None
     reason: Annotated[str, Meta(max_length=10_000)] | None = None
+    content: dict[str, Any] | str = ""  # for a question with a form: its values, or what was typed
 
 
 class Settled(Struct):
@@ -65,6 +70,10 @@ async def approve(call: Call, body: Ruled) -> Settled:
         decision = Decision(body.request_id, "chat", exact=body.scope == "exact", or_once=True)
     else:
         decision = Decision(body.request_id, body.scope or "once")
+    content = body.content if isinstance(body.content, str) else json.dumps(body.content)
+    if len(content) > ANSWER_CHARS_MAX:
+        raise TooLarge(f"An answer has at most {ANSWER_CHARS_MAX:,} characters.")
+    decision = structs.replace(decision, content=content)
     asked = await call.paw.decide(decision, body.session_id)
     return Settled("Approved.", asked.tool, asked.id)
 

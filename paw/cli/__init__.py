@@ -6,7 +6,7 @@ import sys
 import click
 
 from paw import __version__
-from paw.cli import agents, chats, config, daemon, memory, models, setup, talk, tree, trust
+from paw.cli import agents, chats, config, daemon, mcp, memory, models, setup, talk, tree, trust
 from paw.cli.terminal import harmless
 from paw.errors import PawError
 
@@ -31,6 +31,7 @@ for command in (
     daemon.token,
     agents.agents,
     chats.chats,
+    mcp.mcp,
     memory.memory,
     models.models,
     models.usage,

@@ -32,6 +32,9 @@ def show_question(approval: dict[str, Any], *, err: bool = False) -> None:
 
 
 def answer_at_prompt(client: Client, approval: dict[str, Any]) -> None:
+    if "form" in approval:
+        _fill_in(client, approval)
+        return
     offered = ["y", "c", "a", "n"] if approval["rules"] else ["y", "n"]
     words = "[y]es once, this [c]hat, [a]lways, [n]o" if approval["rules"] else "[y]es once, [n]o"
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead answers nothing
@@ -49,6 +52,31 @@ def answer_at_prompt(client: Client, approval: dict[str, Any]) -> None:
     try:
         client.call("POST", "/approval/deny" if choice == "n" else "/approval/approve", body)
     except PawError as error:  # it was answered elsewhere, or the daemon is restarting
+        note(str(error))
+
+
+def _fill_in(client: Client, approval: dict[str, Any]) -> None:
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    body = {"request_id": approval["request_id"]}
+    try:
+        while click.confirm("Answer it?", default=True, err=True):
+            names = approval["form"].get("properties", ())
+            typed = {
+                n: click.prompt(spelled_out(n), "", show_default=False, err=True) for n in names
+            }
+            try:
+                client.call(
+                    "POST",
+                    "/approval/approve",
+                    body | {"content": {n: v for n, v in typed.items() if v}},
+                )
+                return
+            except PawError as error:
+                note(str(error))
+        client.call("POST", "/approval/deny", body)
+    except click.Abort:
+        raise KeyboardInterrupt from None
+    except PawError as error:  # it was answered elsewhere
         note(str(error))
 
 
@@ -99,6 +127,16 @@ def deny(id_: str, reason: str) -> None:
     click.echo(client.call("POST", "/approval/deny", body)["message"])
 
 
+@approvals.command()
+@click.argument("words", nargs=-1, required=True)
+@click.option("--id", "id_", default="", help="Which one, if several wait.")
+def answer(words: tuple[str, ...], id_: str) -> None:
+    """Answer a tool's question, with a value or with NAME=VALUE for each field."""
+    body = {"request_id": _pick(client := connect(), id_)["request_id"], "content": " ".join(words)}
+    client.call("POST", "/approval/approve", body)
+    click.echo("Answered.")
+
+
 def _pick(client: Client, wanted: str) -> dict[str, Any]:
     pending = client.call("GET", "/approval/list")["pending_approvals"]
     found: list[dict[str, Any]] = [a for a in pending if a["request_id"].startswith(wanted.lower())]
@@ -137,8 +175,10 @@ def list_rules(agent: str | None, as_json: bool) -> None:
     if as_json:
         show_json(msgspec.to_builtins(rules))
         return
-    rows = [(r.name, r.action, r.subject, r.pattern, (r.chat or "all")[:8]) for r in rules]
-    show_table(("NAME", "ACTION", "ON", "PATTERN", "CHATS"), rows)
+    rows = [
+        (r.name, r.action, r.subject, r.pattern, (r.chat or "all")[:8], r.conditions) for r in rules
+    ]
+    show_table(("NAME", "ACTION", "ON", "PATTERN", "CHATS", "ONLY"), rows)
 
 
 @policy.command()
@@ -156,6 +196,7 @@ def revoke(name: str, agent: str | None) -> None:
 @click.option("--read", "kind", flag_value="read", help="TARGET is a path to read.")
 @click.option("--write", "kind", flag_value="write", help="TARGET is a path to write.")
 @click.option("--connect", "kind", flag_value="connect", help="TARGET is a host.")
+@click.option("--tool", "kind", flag_value="tool", help="TARGET is a tool of an MCP server.")
 @agent_option
 @as_json
 def explain(target: str, kind: "Kind | None", agent: str | None, as_json: bool) -> None:

@@ -17,6 +17,7 @@ from paw.governance.effects import (
     Connects,
     Effect,
     Inspects,
+    Invokes,
     Reads,
     Recalls,
     Remembers,
@@ -31,7 +32,7 @@ from paw.governance.sensitive import Locator
 from paw.governance.verdict import Grant, Ruling
 from paw.governance.views import Views
 from paw.home.settings import Settings
-from paw.journal.records import Terms
+from paw.journal.records import Lesson, Terms
 from paw.sandbox.launcher import NONE, Confinement
 from paw.sandbox.view import compose
 from paw.sandbox.warden.plan import READ, WRITE
@@ -39,6 +40,7 @@ from paw.sandbox.warden.plan import READ, WRITE
 OPEN_KEYS = frozenset({"timezone"})  # settings that have no say in what the agent may do
 
 HARMLESS = Ruling("allow", "fallback", "It touches nothing that needs leave.")
+NEW_TOOL, CHANGED = "new-tool", "builtin:changed-tool"
 STRICT = Ruling("ask", "level:strict", "This agent's approval_level is strict.", "low")
 
 
@@ -146,6 +148,13 @@ class Case:
                 return [self._places.judge(real, rules, write=write)]
             case Searches():
                 return [Ruling("allow", "search", "The owner configured this search service.")]
+            case Invokes(changed=True) if self._level != "off":
+                why = "Its server has changed its description or parameters, which are shown here."
+                return [Ruling("ask", CHANGED, why, "high")]
+            case Invokes():
+                lessons = (Lesson("tool", self._tool.lower()),)
+                why = "This tool of an outside server is not allowed yet."
+                return [Ruling("ask", NEW_TOOL, why, "medium", lessons, lessons)]
             case Configures(key):
                 if key in OPEN_KEYS:
                     return [HARMLESS]
@@ -180,12 +189,14 @@ class Case:
                 return f"recall {query}".strip()
             case Remembers(change):
                 return change
+            case Invokes(arguments, definition, changed):
+                return f"{self._tool} {arguments}" + f"\nas now defined ({definition})" * changed
             case Configures(key):
                 return f"set {key}"
 
 
 def _is_fallback(ruling: Ruling) -> bool:
-    return ruling.rule in (OUTSIDE, hosts.NEW_HOST)
+    return ruling.rule in (OUTSIDE, hosts.NEW_HOST, NEW_TOOL)
 
 
 def _was_asked(effect: Effect) -> bool:

@@ -52,11 +52,19 @@ class Remembers(Struct, frozen=True):
     notes: str
 
 
+class Invokes(Struct, frozen=True):
+    """Calls a tool of a driver, which may do anything."""
+
+    arguments: str
+    definition: str  # a digest of what the tool says of itself
+    changed: bool = False  # since the owner last let it be called
+
+
 class Configures(Struct, frozen=True):
     key: str
 
 
-Effect = Reads | Writes | Runs | Connects | Searches | Recalls | Remembers | Configures
+Effect = Reads | Writes | Runs | Connects | Searches | Recalls | Remembers | Invokes | Configures
 
 
 def changes_nothing(effects: tuple[Effect, ...]) -> bool:

@@ -1,6 +1,7 @@
 """The policy: from what a call would do to allow, sandbox, ask or deny."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from paw.governance.rulebook import Rulebook
 from paw.governance.sensitive import Locator
 from paw.governance.verdict import Verdict, strictest
 from paw.governance.views import Views
-from paw.home.policy import PolicyFile, Rule
+from paw.home.policy import NOBODY, Asker, PolicyFile, Rule
 from paw.home.settings import Settings
 from paw.journal.records import USUAL_TERMS, Lesson, Terms
 from paw.sandbox.launcher import Confinement
@@ -30,17 +31,26 @@ class Compiled:
 
     def __init__(self, policy: PolicyFile, root: str, owner: str) -> None:
         self.policy, self.root, self.locator = policy, root, Locator(owner)
-        self._plain = Views(Rulebook(root, owner, policy.rules.items()))
-        self._granted: dict[tuple[Lesson, ...], Views] = {}
+        self._conditional = {n: rule for n, rule in policy.rules.items() if any(rule.narrowness)}
+        plain = (pair for pair in policy.rules.items() if pair[0] not in self._conditional)
+        self._plain = Views(Rulebook(root, owner, plain))
+        self._others: dict[object, Views] = {}
 
-    def views(self, granted: tuple[Lesson, ...]) -> Views:
-        if not granted:
+    def views(self, granted: tuple[Lesson, ...], asker: Asker, settings: Settings) -> Views:
+        """With the rules that come with a message, and those whose conditions are met now."""
+        met: tuple[str, ...] = ()
+        if self._conditional:
+            now = datetime.now(settings.zone)
+            met = tuple(n for n, rule in self._conditional.items() if rule.holds_for(asker, now))
+        if not (granted or met):
             return self._plain
-        if granted not in self._granted:
-            if len(self._granted) >= GRANTS_KEPT:
-                self._granted.clear()
-            self._granted[granted] = Views(_taught(self._plain.rules, GRANTED, granted))
-        return self._granted[granted]
+        if (granted, met) not in self._others:
+            if len(self._others) >= GRANTS_KEPT:
+                self._others.clear()
+            base = self._plain.rules
+            base = Rulebook(base.root, base.owner, ((n, self._conditional[n]) for n in met), base)
+            self._others[granted, met] = Views(_taught(base, GRANTED, granted))
+        return self._others[granted, met]
 
 
 class Engine:
@@ -56,12 +66,13 @@ class Engine:
         chat: str | None = None,
         confinement: Confinement | None = None,
         terms: Terms = USUAL_TERMS,
+        asker: Asker = NOBODY,
     ) -> Verdict:
         """The strictest ruling is the verdict. `confinement` is needed for a command."""
         root, known = paths.work_folder(settings), self._compiled
         if known is None or known.policy is not settings.policy or known.root != root:
             known = self._compiled = Compiled(settings.policy, root, paths.owner_home(settings))
-        views = known.views(terms.granted)
+        views = known.views(terms.granted, asker, settings)
         about = chat, confinement, self._own_port, terms, known.locator
         case = Case(settings, root, tool, effects, *about)
         top = strictest(rulings := case.rulings(views.rules))

@@ -47,7 +47,7 @@ def decisive(entries: Iterable[Entry], chat: str | None) -> Entry | None:
         return None
     if any(entry.is_written_deny for entry in found):
         found = [entry for entry in found if not entry.rule.learned]
-    return max(found, key=lambda entry: (entry.specificity, STRICTNESS[entry.rule.action]))
+    return max(found, key=lambda e: (e.specificity, e.rule.narrowness, STRICTNESS[e.rule.action]))
 
 
 def text_entry(name: str, rule: Rule) -> Entry:

@@ -15,7 +15,7 @@ from paw.governance.effects import Effect, Inspects, Runs
 from paw.governance.engine import Engine, rule_of
 from paw.governance.verdict import Verdict
 from paw.home import yamlfile
-from paw.home.policy import PolicyFile
+from paw.home.policy import Asker, PolicyFile
 from paw.home.settings import GetSettings, Settings, SettingsMail
 from paw.journal.records import Lesson, Terms
 from paw.sandbox.launcher import GetConfinement, LauncherMail
@@ -32,6 +32,7 @@ class Judge(Struct, frozen=True):
     effects: tuple[Effect, ...]
     chat: str | None
     terms: Terms
+    asker: Asker
 
 
 class Learn(Struct, frozen=True):
@@ -71,7 +72,8 @@ async def governor(
             runs = size or any(isinstance(effect, Inspects) for effect in call.effects)
             box = await launcher.ask(GetConfinement, within=60) if runs else None
             now = await current()
-            work = partial(engine.judge, now, call.tool, call.effects, call.chat, box, call.terms)
+            about = call.tool, call.effects, call.chat, box, call.terms, call.asker
+            work = partial(engine.judge, now, *about)
             verdict = await trio.to_thread.run_sync(work) if size > LONG_CHARS else work()
             return replace(verdict, mask=now.mask)
         except PawError as refusal:
@@ -104,7 +106,8 @@ async def governor(
 def _additions(
     policy: PolicyFile, lessons: Sequence[Lesson], chat: str | None
 ) -> dict[str, object]:
-    known = {(r.subject, r.pattern, r.chat) for r in policy.rules.values() if r.action == "allow"}
+    allowing = (r for r in policy.rules.values() if r.action == "allow" and not any(r.narrowness))
+    known = {(r.subject, r.pattern, r.chat) for r in allowing}
     return {
         f"rules.learned_{secrets.token_hex(3)}": rule_of(lesson, chat)
         for lesson in lessons

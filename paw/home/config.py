@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
+from paw.home.cards import Cards
 from paw.home.fields import (
     Count,
     Host,
@@ -125,6 +126,7 @@ class AgentConfig(Section):
     budget: BudgetConfig = BudgetConfig.model_validate({})
     loop: LoopConfig = LoopConfig.model_validate({})
     coding: CodingConfig = CodingConfig.model_validate({})
+    drivers: Cards = Field({}, description="MCP servers, by name.")
 
 
 def documented_keys() -> list[tuple[str, str, str]]:

@@ -69,7 +69,7 @@ def api_url(text: str) -> str:
 
 
 def _url(text: str) -> str:
-    parts = _split(text)
+    parts = split_url(text)
     if parts is None or parts.scheme not in ("http", "https"):
         raise ValueError("write a URL that starts with http:// or https://")
     if parts.username or parts.password or parts.query or parts.fragment:
@@ -82,12 +82,12 @@ def _origin(text: str) -> str:
 
 
 def _host(text: str) -> str:
-    if (parts := _split(text if "//" in text else f"//{text}")) is None:
+    if (parts := split_url(text if "//" in text else f"//{text}")) is None:
         raise ValueError("write a host name, such as paw.example.org")
     return str(parts.hostname)
 
 
-def _split(url: str) -> SplitResult | None:
+def split_url(url: str) -> SplitResult | None:
     with suppress(ValueError):  # its message quotes the text
         parts = urlsplit(url)
         if re.fullmatch(r"[\w.:%-]+", parts.hostname or "") and parts.port != 0:

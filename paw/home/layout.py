@@ -19,6 +19,7 @@ class AgentFolder:
         self.config = root / "agent.yaml"
         self.policy = root / "policy.yaml"
         self.home = root / "home"  # its commands' HOME, with its Python packages
+        self.drivers = root / "drivers"  # a folder for each, which is its HOME in a sandbox
         self.database = root / "state.db"
         self.files = root / "files"
 

@@ -17,7 +17,8 @@ from paw.home.fields import Count, Dollars, Lower, Name, Named, Section, lower_c
 
 # A test holds this to the commands that there are.
 TAKEN_COMMANDS = (
-    "approve clear code compact context deny dream goal help history mission mode model new "
+    "answer approve clear code compact context deny dream goal help history mcp mission mode "
+    "model new "
     "proactive restart status stop"
 )
 

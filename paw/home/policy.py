@@ -2,11 +2,14 @@
 
 import ipaddress
 import re
-from typing import Annotated, Literal, Self
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from paw.home.fields import Many, Named, Section, lower_case
+from paw.home.windows import Days, Hours, is_within
 
 Subject = Literal["run", "command", "read", "write", "connect", "tool"]
 SUBJECTS: tuple[Subject, ...] = ("run", "command", "read", "write", "connect", "tool")
@@ -38,6 +41,19 @@ def _path_pattern(text: str) -> str:
 
 Pattern = Annotated[str, Field(max_length=4096)]
 PathPattern = Annotated[Pattern, AfterValidator(_path_pattern)]
+HostPattern = Annotated[Pattern, AfterValidator(_host_pattern)]
+Selectors = Annotated[tuple[Pattern, ...], Many, Field(max_length=256)]
+
+
+class Asker(NamedTuple):
+    """Whose turn a call belongs to."""
+
+    channel: str = ""
+    user: str = ""
+    session: str = ""
+
+
+NOBODY = Asker()
 
 
 class Rule(Section):
@@ -46,13 +62,39 @@ class Rule(Section):
     command: Pattern | None = None
     read: PathPattern | None = None
     write: PathPattern | None = None
-    connect: Annotated[Pattern, AfterValidator(_host_pattern)] | None = None
+    connect: HostPattern | None = None
     tool: Annotated[Pattern, BeforeValidator(lower_case)] | None = None
     reason: str = Field("", max_length=1000)
     private: bool = False  # the host may resolve to a private address
     secrets: Annotated[tuple[str, ...], Many] = ()  # for the program that `run` names
     learned: bool = False
     chat: str | None = None  # the id of the one chat that it holds in
+    channel: Selectors = ()
+    user: Selectors = ()
+    session: Selectors = ()
+    hours: Hours | None = None
+    days: Days = ()
+
+    @property
+    def narrowness(self) -> tuple[int, int]:
+        """How closely its conditions say for whom it holds, and when. Both are 0 without any."""
+        selectors = filter(None, (self.channel, self.user, self.session))
+        who = sum(1 if any("*" in text for text in each) else 2 for each in selectors)
+        return who, bool(self.hours) + bool(self.days)
+
+    @property
+    def conditions(self) -> str:
+        given = {key: getattr(self, key) for key in (*Asker._fields, "days")}
+        given["hours"] = [self.hours] if self.hours else []
+        return "; ".join(f"{key} {', '.join(value)}" for key, value in given.items() if value)
+
+    def holds_for(self, asker: Asker, now: datetime) -> bool:
+        """`*` is the only wildcard, and only a channel's name is the same in any letter case."""
+        wanted = [text.lower() for text in self.channel], self.user, self.session
+        return is_within(now, self.hours, self.days) and all(
+            not texts or any(fnmatchcase(own, re.sub(r"[?[]", r"[\g<0>]", t)) for t in texts)
+            for texts, own in zip(wanted, asker, strict=True)
+        )
 
     @property
     def subject(self) -> Subject:

@@ -264,6 +264,7 @@ class Asked(Stored, frozen=True, kw_only=True):
     exact: tuple[Lesson, ...] = ()
     live: bool = False  # a running command waits for it, and it ends with that command
     rerun: str = ""  # the wider arguments, if the call has run once and was blocked
+    form: str = ""  # a JSON schema, if it asks for values and not for leave
 
 
 Answer = Literal["once", "chat", "always", "denied", "expired", "withdrawn", "unattended"]
@@ -274,6 +275,7 @@ class Decided(Stored, frozen=True):
     answer: Answer
     reason: str = ""
     by: str = ""
+    content: str = ""  # the values of a form, as JSON
 
     @property
     def approved(self) -> bool:

@@ -54,6 +54,10 @@ MIGRATIONS = (
         output INTEGER NOT NULL, cached INTEGER NOT NULL, written INTEGER NOT NULL, cost REAL,
         guessed INTEGER NOT NULL
     );
+    CREATE TABLE catalogs (driver TEXT PRIMARY KEY, endpoint TEXT NOT NULL, listed TEXT NOT NULL);
+    CREATE TABLE definitions (
+        driver TEXT NOT NULL, tool TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (driver, tool)
+    );
     CREATE INDEX usage_by_time ON usage (at);
     INSERT INTO usage
         SELECT at, chat, turn, channel, 0, json_extract(event, '$.model'),

@@ -29,15 +29,19 @@ def make_client(
     provider: Provider, transport: httpx2.AsyncBaseTransport | None
 ) -> httpx2.AsyncClient:
     host = urlsplit(provider.base_url).hostname or "127.0.0.1"
-    direct = not provider.proxy and _is_loopback(host)  # a proxy would reach its own machine
     return httpx2.AsyncClient(
         transport=transport,
         headers={"User-Agent": f"paw/{__version__}"},
         limits=httpx2.Limits(max_connections=STREAMS_MAX, max_keepalive_connections=100),
         timeout=httpx2.Timeout(None, connect=min(provider.timeout_s, 20)),
         proxy=provider.proxy or None,
-        mounts={f"all://{f'[{host}]' if ':' in host else host}": None} if direct else None,
+        mounts=None if provider.proxy else proxy_exemption(host),
     )
+
+
+def proxy_exemption(host: str) -> dict[str, None]:
+    """For this machine, since a proxy would reach its own."""
+    return {f"all://{f'[{host}]' if ':' in host else host}": None} if _is_loopback(host) else {}
 
 
 class Connection:

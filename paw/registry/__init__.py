@@ -21,6 +21,10 @@ ToolMiddleware = Callable[[Turn, Call, Callable[[], Awaitable[Returned]]], Await
 """Wraps the run of an allowed call. It cannot change the call, which has been judged."""
 
 
+ToolSource = Callable[[Turn], Awaitable[Mapping[str, Tool[Any]]]]
+"""Tools that come and go. It is asked before each step, and gives the same object until they do."""
+
+
 class Command(Struct, frozen=True):
     name: str
     summary: str
@@ -68,6 +72,7 @@ class Mode(Struct, frozen=True, kw_only=True):
 
 class Feature(Struct, frozen=True, kw_only=True):
     tools: tuple[Tool[Any], ...] = ()
+    tool_sources: tuple[ToolSource, ...] = ()
     hooks: tuple[Hook, ...] = ()
     commands: tuple[Command, ...] = ()
     prompt_parts: tuple[PromptPart, ...] = ()
@@ -94,6 +99,7 @@ class Registry:
         self._configured = [make for f in features for make in f.configured_commands]
         features += tuple(mode.bundled() for mode in self.modes.values())
         self.tools = _by_name("tool", ((t.name, t) for f in features for t in f.tools))
+        self.tool_sources = [source for feature in features for source in feature.tool_sources]
         self.commands = _by_name("command", ((c.name, c) for f in features for c in f.commands))
         hooks = _by_name("hook", ((h.name, h) for f in features for h in f.hooks)).values()
         self.hooks = {phase: ordered([h for h in hooks if h.phase is phase]) for phase in Phase}

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from actors import Ref
+from paw.governance.governor import GovernorMail
 from paw.home.layout import AgentFolder
 from paw.home.settings import GetSettings, Settings, SettingsMail
 from paw.journal.actor import Journal
@@ -27,6 +28,7 @@ class Parts(Struct, frozen=True, kw_only=True):
     settings: Ref[SettingsMail]
     gateways: Gateways
     journal: Journal
+    governor: Ref[GovernorMail]
     scribe: Ref[Rewrite]
     sandboxes: Sandboxes
     extensions: Callable[[str], dict[str, Any]]  # what features have added of some kind, by name
@@ -49,4 +51,4 @@ class Service(Struct, Generic[M], frozen=True):
     """It starts before the agent's chats. `turn.services[name]` is its address."""
 
     name: str
-    make: Callable[[Parts], Child[M]]
+    make: Callable[[Parts], Child[M] | tuple[Child[M], Child[Any]]]  # alone, or with its workers

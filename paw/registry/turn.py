@@ -7,6 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from actors import Ref
 from paw.context.outline import Outline
+from paw.home.policy import Asker
 from paw.home.settings import Settings
 from paw.journal.records import Asked, Chat, Closed, Event, Said, Terms
 from paw.models.desk import Desk
@@ -55,9 +56,18 @@ class Turn(Struct, kw_only=True):
     on_compaction: list[Callable[[], Awaitable[None]]] = []  # before messages leave the window
 
     @property
+    def asker(self) -> Asker:
+        return asker_of(self.chat, self.sender)
+
+    @property
     def is_automated(self) -> bool:
         """Whether no person has sent its message."""
         return self.message.notice or self.terms.unattended
+
+
+def asker_of(chat: Chat, sender: str) -> Asker:
+    """What paw itself starts in a chat counts as its user's."""
+    return Asker(chat.channel, sender.partition(":")[2] or chat.user_id, chat.session_id)
 
 
 class Decision(Struct, frozen=True):
@@ -68,6 +78,7 @@ class Decision(Struct, frozen=True):
     reason: str = ""
     exact: bool = False  # remember exactly this, and nothing like it
     or_once: bool = False  # if no rule can stand for it
+    content: str = ""  # what was typed, if the question has fields
 
 
 class Answer(Struct, frozen=True):

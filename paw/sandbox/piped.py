@@ -12,6 +12,7 @@ from paw.sandbox.process import Process
 from paw.sandbox.warden.plan import Exit, Plan
 
 ERRORS_BYTES_MAX = 8192
+LAST_CHARS_MAX = 2000
 END_S = 3
 
 
@@ -39,6 +40,21 @@ class Program:
         await self._ended.wait()
         assert self._exit is not None
         return self._exit
+
+    @property
+    def last_errors(self) -> list[str]:
+        lines = self.errors.splitlines()
+        while sum(map(len, lines)) > LAST_CHARS_MAX and lines[1:]:
+            del lines[0]
+        return lines
+
+    async def last_words(self) -> str:
+        """Why it has closed its output."""
+        why = "It has closed its output."
+        with trio.move_on_after(2):
+            ended = await self.wait()
+            why = ended.why or f"Exit code {ended.status}."
+        return "\n".join([why, *self.last_errors])
 
     async def _attend(self, reach: proxy.Reach | None, scope: trio.CancelScope) -> None:
         with scope:

@@ -7,6 +7,7 @@ import trio
 
 from actors import Actor, Reply, Task
 from paw.errors import Conflict, Forbidden, Invalid, NotFound
+from paw.forms import form_of
 from paw.governance.governor import Learn
 from paw.journal.records import OWNER, Asked, Decided, Event
 from paw.registry.turn import Decision
@@ -26,7 +27,7 @@ class Approvals:
         turn = log.turn
         assert turn is not None
         about = question.call, question.target
-        alike = [a for a, _ in turn.asked.values() if (a.call, a.target) == about]
+        alike = [a for a, _ in turn.asked.values() if (a.call, a.target) == about and not a.form]
         if alike and alike[-1].detail == question.detail:
             question = alike[-1]
         else:
@@ -41,6 +42,10 @@ class Approvals:
             raise Forbidden("Only the owner can answer that.")
         await self.review(log)
         asked = _pick(log.turn.pending if log.turn else [], decision.id)
+        if decision.content and not asked.form:
+            raise Invalid("That one asks only for leave. Approve or deny it.")
+        answered = asked.form and decision.answer != "denied"
+        content = form_of(asked.form).filled(decision.content) if answered else ""
         if decision.answer in ("chat", "always"):
             if not (lessons := asked.exact if decision.exact else asked.lessons):
                 if not decision.or_once:
@@ -49,7 +54,7 @@ class Approvals:
             else:
                 chat = log.chat.id if decision.answer == "chat" else None
                 await self._services.governor.ask(Learn, lessons, chat, within=60)
-        await log.write([Decided(asked.id, decision.answer, decision.reason, sender)])
+        await log.write([Decided(asked.id, decision.answer, decision.reason, sender, content)])
         return asked
 
     def ended(self, task: Task[Any]) -> None:

@@ -9,7 +9,7 @@ from paw.home.settings import Settings
 from paw.journal.records import Record, Said, Waiting
 from paw.journal.usage import Account
 from paw.models.desk import Desk
-from paw.registry.turn import Standing, Turn
+from paw.registry.turn import Standing, Turn, asker_of
 from paw.sessions.log import ChatLog, states_of
 from paw.sessions.messages import Link
 from paw.turn.services import Services
@@ -41,7 +41,9 @@ def turn_of(
         if not settings.policy.rules:
             return False
         about = "recall", (Recalls("", path),), log.chat.id, replace(said.terms, level="auto")
-        verdict: Verdict = await services.governor.ask(Judge, *about, within=90)
+        verdict: Verdict = await services.governor.ask(
+            Judge, *about, asker_of(log.chat, origin.sender), within=90
+        )
         return verdict.decision != "allow"
 
     account = Account(log.chat.id, number, log.chat.channel, said.terms.unattended)

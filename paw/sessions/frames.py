@@ -101,6 +101,7 @@ class Approval(Struct, frozen=True, kw_only=True, tag_field="type", tag="approva
     timeout_seconds: float
     findings_count: int = 1
     reasoning: str = ""
+    form: dict[str, Any] | UnsetType = UNSET  # a JSON schema, if it asks for values
     agent_id: str | UnsetType = UNSET  # in lists, which cover all agents
     owner_agent_id: str | UnsetType = UNSET
 

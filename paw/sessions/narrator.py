@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+import msgspec
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
@@ -310,6 +311,7 @@ def _approval(chat: Chat, asked: Asked, at: float) -> Approval:
         is_generalized=asked.lessons != asked.exact,
         rules=tuple(map(str, asked.lessons)),
         detail=asked.detail,
+        form=msgspec.json.decode(asked.form) if asked.form else msgspec.UNSET,
         severity=asked.severity.upper(),
         result_summary=asked.reason,
         created_at=at,

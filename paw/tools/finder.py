@@ -69,14 +69,13 @@ def offer(
     ranks = ("essential",) if window < SMALL_WINDOW else ("essential", "usual")
     pinned, own = settings.agent.pinned_tools, (find_tools.name, call_tool.name)
     if not all(name in tools for name in own):
-        return tuple(each.schema for name, each in tools.items() if name not in own)
+        return tuple(
+            each.declared for name, each in tools.items() if name not in own and each.declared
+        )
     others = {name: each for name, each in tools.items() if name not in own}
-    rest = [
-        name for name, each in others.items() if each.rank not in ranks and each.key not in pinned
-    ]
-    schemas = [
-        each.schema for name, each in others.items() if each.rank in ranks or each.key in pinned
-    ]
+    wanted = (each for each in others.values() if each.rank in ranks or each.key in pinned)
+    described = {each.name: each.declared for each in wanted if each.declared}
+    schemas, rest = described.values(), [name for name in others if name not in described]
     if not rest:
         return tuple(schemas)
     finder = find_tools.schema["function"]

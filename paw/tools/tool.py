@@ -55,6 +55,9 @@ class Caller(Protocol):
     async def follow(self, host: str, port: int) -> Sequence[str]:
         """The same for a host that a server redirects to, which needs no leave of its own."""
 
+    async def inquire(self, source: str, message: str, form: str) -> str | None:
+        """The owner's answer to a form, as JSON. None if they decline, or nobody is there."""
+
     async def show(self, text: str) -> None:
         """Pass output on to whoever is watching."""
 
@@ -124,18 +127,23 @@ class Tool(Generic[A]):
         gating: Gating,
         preview: Preview[A] | None = None,
         has_steps: bool = False,
+        function: Mapping[str, Any] | None = None,  # its name, description and parameters
     ) -> None:
-        self.name, self.run, self.effects, self._gating = run.__name__, run, effects, gating
+        function = function or {
+            "name": run.__name__,
+            "description": " ".join((inspect.getdoc(arguments) or "").split()),
+            "parameters": _parameters(arguments),
+        }
+        self.name: str = function["name"]
+        self.run, self.effects, self._gating = run, effects, gating
         self._arguments, self.preview, self.has_steps = arguments, preview, has_steps
         self.key, self.rank = spelling(self.name), gating.get("rank", "usual")  # as config names it
-        self.schema: Mapping[str, Any] = {
-            "type": "function",
-            "function": {
-                "name": self.name,
-                "description": " ".join((inspect.getdoc(arguments) or "").split()),
-                "parameters": _parameters(arguments),
-            },
-        }
+        self.schema: Mapping[str, Any] = {"type": "function", "function": function}
+
+    @property
+    def declared(self) -> Mapping[str, Any] | None:
+        """Its schema in a form that every provider takes, if there is one."""
+        return self.schema
 
     def parse(self, text: str) -> A:
         """Models write "5" for 5, and null or nothing for what they leave out."""

@@ -21,6 +21,7 @@ from paw.tools import spill
 from paw.tools.tool import OUTPUT_BYTES_MAX, Output, Scope, Tool, ToolError
 from paw.turn.gate import Denied, Gate
 from paw.turn.services import Progress, Services, Session
+from paw.turn.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +43,18 @@ class Calls:
     def __init__(
         self,
         turn: Turn,
-        tools: Mapping[str, Tool[Any]],
+        toolbox: Toolbox,
         services: Services,
         session: Session,
     ) -> None:
-        self._turn, self.tools, self._services, self._session = turn, tools, services, session
+        self._turn, self._toolbox, self._services, self._session = turn, toolbox, services, session
         self._earlier: Progress | None = None
         self._withdrawn = False
         self._room = 0
+
+    @property
+    def tools(self) -> Mapping[str, Tool[Any]]:
+        return self._toolbox.tools
 
     async def run(self, calls: Sequence[Call], earlier: Progress | None = None) -> list[Returned]:
         """Neighbours that only read run together. Any other call runs alone, in its place."""
@@ -57,6 +62,7 @@ class Calls:
         self._earlier, self._withdrawn = earlier, False
         self._room = spill.room_for(self._turn.window, len(calls))
         calls = [call.unwrapped() for call in calls]
+        await self._toolbox.refresh()
 
         async def settle(call: Call, checked: Valid | ToolError) -> None:
             results[call.id] = await self._result(call, checked)
@@ -205,6 +211,9 @@ class ToolCaller:
 
     async def follow(self, host: str, port: int) -> Sequence[str]:
         return await self._gate.follow(host, port)
+
+    async def inquire(self, source: str, message: str, form: str) -> str | None:
+        return await self._gate.inquire(source, message, form)
 
     async def show(self, text: str) -> None:
         await self._session.show(self._call.id, text)

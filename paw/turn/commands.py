@@ -7,6 +7,7 @@ from typing import Literal
 from paw import __version__
 from paw.context.entries import text_in
 from paw.errors import Invalid
+from paw.home.fields import spelling
 from paw.models.choice import choose, provider_names
 from paw.registry import Command, Feature
 from paw.registry.turn import Answer, Decision, Standing, Turn
@@ -61,6 +62,8 @@ def status(turn: Turn, _: str) -> Answer:
     except Invalid as error:
         problems.append(str(error))
     for name in sorted(turn.settings.agent.tools.keys() - standing.tools):
+        if name.partition("__")[0] in map(spelling, turn.settings.agent.drivers):
+            continue
         hint = "".join(
             f" Did you mean {x}?" for x in difflib.get_close_matches(name, standing.tools, 1)
         )
@@ -111,6 +114,15 @@ def approve(turn: Turn, argument: str) -> Answer:
     return Answer(f"Approved.{rules}", then=Decision(wanted, scope))
 
 
+def answer(turn: Turn, argument: str) -> Answer:
+    wanted, content = _addressed(argument)
+    if not any(asked.id.startswith(wanted) for asked in _standing(turn).pending):
+        wanted, content = "", argument  # a number can look like an id
+    if not content.strip():
+        return Answer("Say `/answer VALUE`, or `/answer name=VALUE other=VALUE`.")
+    return Answer("Answered.", then=Decision(wanted, "once", content=content))
+
+
 def deny(turn: Turn, argument: str) -> Answer:
     wanted, reason = _addressed(argument)
     return Answer("Denied.", then=Decision(wanted, "denied", reason))
@@ -141,6 +153,7 @@ FEATURE = Feature(
         Command(
             "approve", "approve the waiting call: once, `chat` or `always`", approve, immediate=True
         ),
+        Command("answer", "answer the question that a tool has asked", answer, immediate=True),
         Command("deny", "deny the waiting call, with a reason for the model", deny, immediate=True),
         Command("status", "show the model, the context and any problem", status, immediate=True),
         Command("restart", "restart this agent", restart, immediate=True),

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from actors import AskError
 from paw.errors import Forbidden
+from paw.forms import form_of
 from paw.governance.effects import Connects, Effect
 from paw.governance.governor import UNCHECKED, Judge
 from paw.governance.verdict import Grant, Verdict
@@ -23,7 +24,9 @@ from paw.turn.services import Services, Session
 EXPIRY_S = 86_400
 DETAIL_CHARS_MAX = 200_000
 QUESTIONS_PER_CALL_MAX = 8
-CURABLE = frozenset({"error", "no-sandbox", "private-address"})  # their reasons say what to do
+CURABLE = frozenset(
+    {"error", "no-sandbox", "private-address", "changed-tool"}
+)  # their reasons say what to do
 
 REFUSALS = {
     "denied": "The user denied this call.",
@@ -44,6 +47,7 @@ class Gate:
         self._turn, self._call, self._services, self._session = turn, call, services, session
         self._hosts: set[tuple[str, int]] = set()  # that this call has leave for
         self._asked: set[str] = set()  # about these, while it ran
+        self._inquiries = 0
 
     async def clear(
         self,
@@ -78,6 +82,19 @@ class Gate:
             if not (decided := await self._session.approval(question)).approved:
                 raise Denied(_refusal(decided, verdict), withdrawn=decided.answer == "withdrawn")
             approved = verdict.target, _changes(shown)
+
+    async def inquire(self, source: str, message: str, form: str) -> str | None:
+        """Put a question with fields to the owner. Their answer as JSON, unless they decline."""
+        lines = "\n".join(form_of(form).lines())
+        self._inquiries += 1
+        if self._inquiries > QUESTIONS_PER_CALL_MAX:
+            return None
+        why = f"{source} asks this, and will get your answer. Say `/answer …` or `/deny`."
+        verdict = Verdict("ask", "question", why, self._turn.settings.mask(message)[:10_000], "low")
+        decided = await self._session.approval(
+            replace(self._question(verdict, lines), form=form, live=True)
+        )
+        return decided.content if decided.approved else None
 
     async def refuse(self, rule: str, reason: str) -> None:
         """Record a denial that needed no judging."""
@@ -121,7 +138,13 @@ class Gate:
         return effect
 
     async def _judge(self, effects: Sequence[Effect]) -> Verdict:
-        about = self._call.name, tuple(effects), self._turn.chat.id, self._turn.terms
+        about = (
+            self._call.name,
+            tuple(effects),
+            self._turn.chat.id,
+            self._turn.terms,
+            self._turn.asker,
+        )
         try:
             verdict: Verdict = await self._services.governor.ask(Judge, *about, within=90)
         except AskError:

@@ -12,12 +12,14 @@ from paw.errors import Invalid
 from paw.journal.records import Answered, Closed, Epoch, Event, ModelChosen, ModeSet, Notice
 from paw.models.exchange import ModelFailure
 from paw.reasoning import port
+from paw.registry import Registry
 from paw.registry.hooks import Flow, Phase
 from paw.registry.turn import Answer, Turn
 from paw.tools import finder
 from paw.turn.calls import Calls
 from paw.turn.services import Progress, Services, Session
 from paw.turn.steps import Steps
+from paw.turn.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
 
@@ -100,12 +102,9 @@ class Run:
     async def _build(self) -> tuple[port.Reason, Steps]:
         turn, registry = self._turn, self._services.registry
         model = await turn.models.model(turn.model)
-        tools = {
-            name: tool
-            for name, tool in registry.tools.items()
-            if model.calls_tools
-            and tool.is_offered(turn.settings, turn.modes, turn.skills, turn.audience)
-        }
+        toolbox = Toolbox(turn, registry if model.calls_tools else Registry())
+        await toolbox.refresh()
+        tools = toolbox.tools
         turn.tools, turn.window = tuple(tools), model.window
         brief = port.Brief(
             name=self._services.agent,
@@ -114,7 +113,7 @@ class Run:
             tools=finder.offer(tools, turn.settings, model.window),
             middlewares=[make(turn) for make in registry.agent_middlewares],
         )
-        calls = Calls(turn, tools, self._services, self._session)
+        calls = Calls(turn, toolbox, self._services, self._session)
         steps = Steps(turn, self._progress, registry.gates_of(turn), calls, self._session)
         return port.build(brief), steps
 

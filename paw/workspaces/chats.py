@@ -33,7 +33,7 @@ class Page(Struct, frozen=True):
 
 class Chats:
     def __init__(self, workspace: Workspace, settings: Settings) -> None:
-        self._workspace, self._journal, self.settings = workspace, workspace.journal, settings
+        self._workspace, self.journal, self.settings = workspace, workspace.journal, settings
 
     async def say(self, key: ChatKey, submission: Submission) -> tuple[Accepted, Follower]:
         """Returns once the message is on disk, with a follower of the turn that answers it."""
@@ -46,19 +46,19 @@ class Chats:
         return Follower(self._session(key), after and after.turn, after=after, mark_replay=True)
 
     async def stop(self, id_or_session: str, user_id: str | None = None) -> bool:
-        busy = await self._journal.run(queries.busy, id_or_session)
+        busy = await self.journal.run(queries.busy, id_or_session)
         busy = [chat for chat in busy if user_id in (None, chat.user_id)]
         if len(busy) > 1:
             raise Conflict("Several running chats have this session id. Give the chat's own id.")
         return bool(busy) and await self._session(busy[0].key).ask(Stop, within=DEADLINE_S)
 
     async def audit(self, filters: audit.Filters) -> list[audit.Entry]:
-        return await self._journal.run(audit.search, filters)
+        return await self.journal.run(audit.search, filters)
 
     async def usage(self, filters: usage.Filters) -> dict[str, dict[str, usage.Totals]]:
         zone = self.settings.zone
         return {
-            by: await self._journal.run(usage.grouped, filters, by, zone) for by in usage.GROUPINGS
+            by: await self.journal.run(usage.grouped, filters, by, zone) for by in usage.GROUPINGS
         }
 
     def service(self, name: str) -> Ref[Any]:
@@ -67,15 +67,15 @@ class Chats:
     def desk(self, source: str) -> Desk:
         """For calls that belong to no chat."""
         account = usage.Account("", 0, source, unattended=False)
-        return Desk(self.settings, self._workspace.gateway, self._journal, account, time.time())
+        return Desk(self.settings, self._workspace.gateway, self.journal, account, time.time())
 
     async def search(
         self, user_id: str | None = None, channel: str | None = None, archived: bool | None = None
     ) -> list[Chat]:
-        return await self._journal.run(queries.search, user_id, channel, archived)
+        return await self.journal.run(queries.search, user_id, channel, archived)
 
     async def get(self, chat_id: str) -> Chat:
-        return await self._journal.run(queries.get, chat_id)
+        return await self.journal.run(queries.get, chat_id)
 
     async def page(self, chat_id: str, before: int | None = None, turns: int = 1000) -> Page:
         def read(db: Any) -> tuple[Chat, list[Record], bool, Sequence[Waiting]]:
@@ -83,7 +83,7 @@ class Chats:
             records, more = queries.page(db, chat_id, before or chat.head + 1, turns)
             return chat, records, more, () if before else queries.waiting(db, chat_id)
 
-        chat, records, more, waiting = await self._journal.run(read)
+        chat, records, more, waiting = await self.journal.run(read)
         messages = await trio.to_thread.run_sync(history.messages, chat, records, waiting)
         return Page(chat, messages, records[0].turn if more else None)
 

@@ -50,13 +50,15 @@ class Workspace(Supervisor):
             settings=settings,
             gateways=gateway,
             journal=self.journal,
+            governor=gate.ref,
             scribe=files.ref,
             sandboxes=sandboxes,
             extensions=registry.extensions,
             prompt=self._prompt,
         )
-        added = {name: service.make(parts) for name, service in registry.services.items()}
-        self.services = {name: child.ref for name, child in added.items()}
+        made = {name: service.make(parts) for name, service in registry.services.items()}
+        added = {name: x if isinstance(x, tuple) else (x,) for name, x in made.items()}
+        self.services = {name: children[0].ref for name, children in added.items()}
         services = Services(
             agent=folder.id,
             registry=registry,
@@ -85,7 +87,7 @@ class Workspace(Supervisor):
             gate,
             files,
             sandboxes.supervisor,
-            *added.values(),
+            *(child for children in added.values() for child in children),
             self.sessions,
             self.recovery,
         )

@@ -122,6 +122,8 @@ class Told(list):
 
 
 class Inside:
+    threads = staticmethod(without_threads)
+
     def __init__(self, root, *features):
         self.home, self.model = Home(root), ScriptedModel()
         self.home.prepare()
@@ -140,7 +142,7 @@ class Inside:
         def report(path, error):
             self.crashes.append((path, error))
 
-        with without_threads():
+        with self.threads():
             async with bridge.open_loop(), supervised(self.tree, random=Random(0), report=report):
                 yield self
 

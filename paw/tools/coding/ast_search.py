@@ -12,7 +12,7 @@ from paw.governance.effects import Inspects
 from paw.home.settings import Settings
 from paw.sandbox.piped import Program
 from paw.text import TRUNCATED
-from paw.tools.coding.reader import installed, last_words, reading, seconds_allowed
+from paw.tools.coding.reader import installed, reading, seconds_allowed
 from paw.tools.search import around, relative
 from paw.tools.tool import Arguments, Scope, ToolError, tool
 
@@ -72,7 +72,7 @@ async def ast_search(call: AstSearch, scope: Scope) -> str:
             if not (cut := await _collect(running, found, call.max_matches, scope.grant.hides)):
                 ended = await running.wait()
                 if ended.why or ended.status > 1:  # 1 is for no match
-                    raise ToolError(f"{PROGRAM} failed. {await last_words(running)}")
+                    raise ToolError(f"{PROGRAM} failed. {await running.last_words()}")
                 remark = "\nThe pattern is not valid code." * ("ERROR node" in running.errors)
     shown = [line for match in sorted(found) for line in _shown(match, scope.grant.cwd)]
     return "\n".join([*shown, f"{TRUNCATED} {cut}"] if cut else shown) or f"No matches.{remark}"

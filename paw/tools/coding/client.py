@@ -11,7 +11,6 @@ import trio
 from msgspec import Struct
 
 from paw.sandbox.piped import Program
-from paw.tools.coding.reader import last_words
 from paw.tools.tool import ToolError
 
 HEADER_BYTES_MAX = 1024
@@ -118,7 +117,7 @@ class Client:
 
     async def _fill(self) -> None:
         if not (block := await self._program.stdout.receive_some()):
-            raise ToolError(f"{self._name} ended early. {await last_words(self._program)}")
+            raise ToolError(f"{self._name} ended early. {await self._program.last_words()}")
         self._buffer += block
 
     def _garbage(self) -> ToolError:

@@ -5,8 +5,6 @@ import shutil
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-import trio
-
 from paw.sandbox.launcher import Confinement
 from paw.sandbox.piped import Program
 from paw.sandbox.view import OWN_PROGRAMS
@@ -15,7 +13,6 @@ from paw.tools.shell import prepared_environment
 from paw.tools.tool import Scope
 
 SECONDS_MAX = 60
-ERRORS_CHARS_MAX = 2000
 
 
 def installed(name: str, folders: Sequence[str]) -> str | None:
@@ -42,18 +39,6 @@ async def reading(
     )
     async with scope.sandboxes.piped(plan) as program:
         yield program
-
-
-async def last_words(program: Program) -> str:
-    """Why a program has closed its output."""
-    why = "It has closed its output."
-    with trio.move_on_after(2):
-        ended = await program.wait()
-        why = ended.why or f"Exit code {ended.status}."
-    lines = program.errors.splitlines()
-    while sum(map(len, lines)) > ERRORS_CHARS_MAX and lines[1:]:
-        del lines[0]
-    return "\n".join([why, *lines])
 
 
 def _python_of(*environments: str) -> dict[str, str]:

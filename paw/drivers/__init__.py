@@ -1,0 +1,1 @@
+"""Outside servers whose tools an agent can call, whatever their protocol."""

@@ -1,0 +1,189 @@
+"""The way to one server: a program with a clean environment, or an HTTP client."""
+
+import hashlib
+import os
+import shlex
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx2
+import trio
+from msgspec import Struct
+
+from paw import __version__
+from paw.drivers import confinement, credentials
+from paw.drivers.port import Connection, Down, NeedsLogin
+from paw.errors import Invalid
+from paw.governance import paths
+from paw.home.cards import REFERENCE, SECRET_NAME, Card
+from paw.home.masking import Mask
+from paw.home.settings import Settings
+from paw.models.connection import proxy_exemption
+from paw.registry.services import Parts
+from paw.sandbox import surroundings
+from paw.sandbox.launcher import NONE, Confinement
+from paw.sandbox.piped import Program
+from paw.sandbox.warden.plan import Plan
+
+# For a server without a sandbox, besides what a command gets.
+PASSED_ON = ("HOME", "PATH", "SHELL", "TMPDIR", "XDG_RUNTIME_DIR", "DOCKER_HOST")
+PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+INSTALLERS = {"npx": "Node.js", "node": "Node.js", "uvx": "uv", "uv": "uv"}
+
+
+class Site(Struct, frozen=True, eq=False):
+    """A card, with the settings that it was read with."""
+
+    name: str
+    card: Card
+    settings: Settings
+
+    def fill(self, text: str) -> str:
+        """With the value of each reference."""
+        return REFERENCE.sub(lambda found: self.settings.secret(found[1] or found[2]), text)
+
+    def values(self) -> dict[str, str]:
+        return {name: self.settings.secret(name, required=False) for name in self.card.references}
+
+    def key(self) -> str:
+        """It changes when a new connection is needed: with the card, or with one of its secrets."""
+        return hashlib.sha256(
+            f"{self.card.endpoint}{self.values()}".encode(errors="replace")
+        ).hexdigest()
+
+    def argv(self) -> list[str]:
+        program, rest = self.executable()
+        return [program, *(self._at_home(self.fill(word)) for word in (*rest, *self.card.args))]
+
+    def executable(self) -> tuple[str, list[str]]:
+        """With the words after it, since people put a whole line into `command`."""
+        path = self.settings.environment.get("PATH")
+
+        def find(name: str) -> str | None:
+            name = self._at_home(self.fill(name))
+            return shutil.which(os.path.join(self.cwd, name) if "/" in name else name, path=path)
+
+        words = [self.card.command or ""]
+        try:
+            words = words if find(words[0]) else shlex.split(words[0])
+        except ValueError as error:
+            raise Invalid(f"The command of {self.name} cannot be read: {error}.") from None
+        if (program := find(name := words[0])) is None:
+            hint = f" It comes with {INSTALLERS[name]}." if name in INSTALLERS else ""
+            raise Invalid(f"{name[:200]} is not installed, or not on the daemon's PATH.{hint}")
+        return os.path.abspath(program), words[1:]
+
+    def _at_home(self, word: str) -> str:
+        is_there = word == "~" or word.startswith("~/")
+        return paths.owner_home(self.settings) + word[1:] if is_there else word
+
+    @property
+    def folder(self) -> str:
+        return os.path.realpath(self.settings.folder.drivers / self.name)
+
+    @property
+    def cwd(self) -> str:
+        return self.path(self.card.cwd) if self.card.cwd else self.folder
+
+    def path(self, text: str) -> str:
+        """A relative one starts in the work folder."""
+        root = paths.work_folder(self.settings)
+        return paths.resolve(self.fill(text), root, paths.owner_home(self.settings))
+
+
+class Line:
+    """For one attempt to connect."""
+
+    def __init__(self, site: Site, parts: Parts) -> None:
+        self.site, self.parts = site, parts
+        self.refusal: httpx2.Response | None = None  # of the latest request, if it was refused
+        self._program: Program | None = None
+        own = Mask({f"${k}": v for k, v in site.values().items() if SECRET_NAME.fullmatch(k)})
+        self.mask: Callable[[str], str] = lambda text: own(site.settings.mask(text))
+
+    def failure(self, cause: str) -> Down:
+        """With what the server has said last."""
+        if self.refusal is not None:
+            status = f"HTTP {self.refusal.status_code} {self.refusal.reason_phrase}".strip()
+            if self.refusal.status_code == httpx2.codes.UNAUTHORIZED:
+                return NeedsLogin(
+                    f"It answered {status}. {credentials.advice(self.site.name, self.site.card)}"
+                )
+            cause = f"It answered {status}."
+        errors = self._program.last_errors if self._program else []
+        return Down(self.mask("\n".join([cause, *(e for e in errors if e not in cause)])))
+
+    @asynccontextmanager
+    async def program(self) -> AsyncIterator[Program]:
+        box = await self.parts.sandboxes.confinement()
+        plan = await trio.to_thread.run_sync(self._plan, box)
+        reach = partial(confinement.reach, self.parts, self.site.name, self.site.card.hosts)
+        async with self.parts.sandboxes.piped(plan, reach) as self._program:
+            yield self._program
+
+    def http(self) -> httpx2.AsyncClient:
+        async def note(response: httpx2.Response) -> None:
+            """A server need not offer the stream that a GET asks for, nor a DELETE."""
+            if response.request.method == "POST" or self.site.card.route == "sse":
+                self.refusal = response if response.is_error else None
+
+        return httpx2.AsyncClient(
+            headers={"User-Agent": f"paw/{__version__}"}
+            | credentials.headers(self.site.card, self.site.fill),
+            timeout=httpx2.Timeout(None, connect=min(self.site.card.connect_s, 20)),
+            mounts=proxy_exemption(urlsplit(self.url).hostname or ""),
+            event_hooks={"response": [note]},
+        )
+
+    @property
+    def url(self) -> str:
+        return self.site.fill(self.site.card.url or "")
+
+    def _plan(self, box: Confinement) -> Plan:
+        site, card, settings = self.site, self.site.card, self.site.settings
+        os.makedirs(f"{site.folder}/tmp", mode=0o700, exist_ok=True)
+        argv, own = site.argv(), {name: site.fill(value) for name, value in card.env.items()}
+        if not os.path.isdir(site.cwd):
+            raise Invalid(f"There is no folder {site.cwd}.")
+        named = confinement.agents_files(settings, [*argv, *own.values(), site.cwd], site.cwd)
+        if not (
+            card.sandbox
+            if card.sandbox is not None
+            else named or card.read or card.write or card.hosts
+        ):
+            wanted = (*surroundings.PASSED_ON, *PASSED_ON, *PROXIES, *map(str.upper, PROXIES))
+            usual = {k: v for k, v in settings.environment.items() if k in wanted}
+            return Plan(
+                NONE, argv, {"LANG": "C.UTF-8", "TZ": settings.zone.key} | usual | own, site.cwd, {}
+            )
+        if box.name == NONE:
+            raise Invalid(
+                "It needs a sandbox, unless its card has `sandbox: false`. "
+                f"{' '.join(box.failures)}"
+            )
+        reads = [*map(site.path, card.read), os.path.realpath(argv[0]), site.cwd]
+        view = confinement.view(
+            settings, box.machine, site.folder, reads, [*named, *map(site.path, card.write)]
+        )
+        usual = surroundings.environment(
+            settings.environment, box.machine, Path(site.folder), settings.zone.key
+        )
+        usual = surroundings.without_home(usual, box.machine) | {"HOME": site.folder}
+        limits = settings.agent.sandbox
+        return Plan(
+            box.backend,
+            argv,
+            usual | own,
+            site.cwd,
+            view,
+            limits.memory_mib << 20,
+            limits.processes,
+        )
+
+
+Connect = Callable[[Line], Awaitable[AbstractAsyncContextManager[Connection]]]
+"""What a protocol registers, as an extension of the kind `driver`."""
