@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 RUN := .venv/bin
 JOBS := -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test lint bench install
+.PHONY: run test lint bench install programs
 
 run: install
 	@$(RUN)/paw $(if $(MODEL),--model '$(MODEL)')
@@ -12,6 +12,11 @@ run: install
 test: install
 	$(RUN)/pytest $(JOBS) --ignore tests/isolated
 	$(RUN)/python -m tests.isolated $(JOBS) tests/isolated
+
+# The real MCP servers that some tests run. They need npm and Node 22.
+programs: $(UV)
+	mkdir -p .tools/npm && cp tests/programs/package.json .tools/npm/
+	PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm install --prefix .tools/npm --silent --ignore-scripts --no-audit
 
 lint: install
 	$(RUN)/ruff check .
