@@ -25,19 +25,22 @@ class Throttle:
 
     @asynccontextmanager
     async def turn(self, model: str) -> AsyncIterator[None]:
-        try:
-            self._places.acquire_nowait()
-        except trio.WouldBlock:
-            await self._places.acquire()
-        try:
+        """A request holds no place while its model is paused, since other models can use it."""
+        while True:
             if self._paused:
                 await self._sit_out(model)
-            if self._per_minute:
-                await self._within_rate()
-                await self._sit_out(model)
-            yield
-        finally:
-            self._places.release()
+            try:
+                self._places.acquire_nowait()
+            except trio.WouldBlock:
+                await self._places.acquire()
+            try:
+                if self._per_minute and not self._is_paused(model):
+                    await self._within_rate()
+                if not self._is_paused(model):
+                    yield
+                    return
+            finally:
+                self._places.release()
 
     def refused(self, model: str, wait_s: float | None) -> None:
         """Halves what runs at once, and has the model's other requests wait too."""
@@ -53,6 +56,9 @@ class Throttle:
         if (places := self._places.total_tokens) < self._most:
             forgotten = trio.current_time() - self._refused_at > FORGET_S
             self._places.total_tokens = self._most if forgotten else places + 1
+
+    def _is_paused(self, model: str) -> bool:
+        return self._paused.get(model, -math.inf) > trio.current_time()
 
     async def _sit_out(self, model: str) -> None:
         await trio.sleep_until(self._paused.get(model, -math.inf))

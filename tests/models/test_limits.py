@@ -3,10 +3,12 @@
 import json
 import time
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 import trio
 
+from paw.models.throttle import Throttle
 from tests.models.helpers import answer_first
 from tests.support.model import script
 
@@ -134,3 +136,19 @@ async def test_a_fallbacks_small_window_costs_the_chats_own_model_nothing(inside
     async with inside.running():
         await inside.ask("and now?")
     assert inside.model.bodies[-1].count(b"word " * 199) == 18
+
+
+async def test_a_request_for_a_paused_model_holds_no_place(autojump_clock):
+    throttle, began = Throttle(SimpleNamespace(max_concurrent=0, requests_per_minute=0)), {}
+
+    async def request(model):
+        async with throttle.turn(model):
+            began[model] = trio.current_time()
+
+    async with trio.open_nursery() as nursery:
+        async with throttle.turn("a"):
+            throttle.refused("a", 30)
+        nursery.start_soon(request, "a")
+        await trio.sleep(1)
+        nursery.start_soon(request, "b")
+    assert began == {"a": 30, "b": 1}
