@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import Stemmer
 
@@ -15,6 +15,12 @@ _LETTER = f"(?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0981-\u0dff])"  # with India's
 _TOKEN = re.compile(f"([{_UNSPACED}]+)|({_LETTER}{{1,64}})")
 _ASCII_TOKEN = re.compile("[a-z0-9]{1,64}")
 _ACCENT = re.compile("(?<=[a-z])[\u0300-\u036f]+")
+_PLAIN = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc\u2032", "'")
+    | dict.fromkeys("\u201c\u201d\u201e\u201f\u00ab\u00bb", '"')
+    | dict.fromkeys("\u2010\u2012\u2013\u2014\u2015\u2212", "-")
+    | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufeff*`", "")
+)
 _COMMON = """
     a about am an and any are as at be been but by can could d did do does for from had has have he
     her hers him his how i if in into is it its ll m me my of on or our re s she should so t than
@@ -24,13 +30,35 @@ _COMMON = """
 STOPWORDS = frozenset(_COMMON.split())
 
 
+def fold(text: str) -> str:
+    """In lower case, in one Unicode form, and without accents on Latin letters."""
+    if text.isascii():
+        return text.lower()
+    bare = _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare)
+
+
+def plain(text: str) -> str:
+    """Folded, and the same whatever an editor makes of its quotes, dashes, spaces and emphasis."""
+    return " ".join(fold(text).translate(_PLAIN).replace("--", "-").split())
+
+
+def phrase(text: str) -> Callable[[str], bool]:
+    """A test for having this text, and not inside a longer word. Nothing has a blank one."""
+    if not (wanted := plain(text)):
+        return lambda _: False
+    before = f"(?<!{_LETTER})" if re.match(_LETTER, wanted[0]) else ""
+    after = f"(?!{_LETTER})" if re.match(_LETTER, wanted[-1]) else ""
+    pattern = re.compile(before + re.escape(wanted) + after)
+    return lambda other: wanted in (seen := plain(other)) and bool(pattern.search(seen))
+
+
 def words(text: str) -> Iterator[str]:
-    """In lower case, and without accents on Latin letters."""
+    """Folded."""
     if text.isascii():
         yield from _ASCII_TOKEN.findall(text.lower())
         return
-    bare = _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())
-    for run, word in _TOKEN.findall(unicodedata.normalize("NFC", bare)):
+    for run, word in _TOKEN.findall(fold(text)):
         if word:
             yield word
         else:

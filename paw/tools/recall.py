@@ -4,8 +4,10 @@ import heapq
 import math
 import re
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import aclosing
 from datetime import date, datetime
+from functools import partial
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -15,12 +17,14 @@ from paw import words
 from paw.context import history
 from paw.context.history import RECALLED, Reach, Row
 from paw.governance.effects import Recalls
+from paw.home.masking import Mask
 from paw.journal.usage import midnight
 from paw.text import TRUNCATED, head, tokens_in
 from paw.tools.tool import Arguments, Scope, ToolError, tool
 
 EXCERPT_CHARS = 400
 KEPT_PER_KIND = 50
+STEP_CHARS = 50
 Number = Annotated[int, Meta(ge=0, le=2**53)]
 
 
@@ -46,10 +50,10 @@ async def recall_history(call: Recall, scope: Scope) -> str:
     reach = visible(scope)
     if call.op == "search":
         return await _search(call, replace(reach, session_id=call.session_id or None), scope)
-    if call.session_id in (None, "", scope.chat.session_id):
+    if call.session_id in (None, "", scope.chat.session_id, scope.chat.id):
         reach = replace(reach, chat=scope.chat.id, not_turn=("", 0))
     else:
-        reach = replace(reach, session_id=call.session_id)
+        reach = replace(reach, chat=await _chat_named(str(call.session_id), scope))
     if call.op == "recall_tool" and call.tool_call_id:
         reach = await _of_call(call, reach, scope)
     elif call.op == "expand" and call.lo is not None:
@@ -61,6 +65,15 @@ async def recall_history(call: Recall, scope: Scope) -> str:
 
 def visible(scope: Scope) -> Reach:
     return Reach(audience=scope.audience, not_turn=(scope.chat.id, scope.turn))
+
+
+async def _chat_named(name: str, scope: Scope) -> str:
+    """Each chat has its own numbers, and two channels may use one session id."""
+    found = await scope.journal.run(history.named, name, scope.audience)
+    if len(found) > 1:
+        each = ", ".join(f"{chat.id} (on {chat.channel})" for chat in found[:20])
+        raise ToolError(f"Several chats have that session_id. Give one of these for it: {each}")
+    return found[0].id if found else ""
 
 
 async def _of_call(call: Recall, reach: Reach, scope: Scope) -> Reach:
@@ -89,7 +102,7 @@ async def _page(call: Recall, reach: Reach, scope: Scope) -> str:
         async for rows in slices:
             for row in rows:
                 offset, seq = offset if row.seq == seq else 0, row.seq
-                whole = f"{_label(row, scope)} {row.content}\n"
+                whole = f"{_label(row, scope)} {scope.settings.mask(row.content)}\n"
                 start = max(0, skip - offset) if seq == first else 0
                 lines.append(shown := head(whole[start:], room))
                 room -= tokens_in(shown) + 1
@@ -113,37 +126,16 @@ async def _search(call: Recall, reach: Reach, scope: Scope) -> str:
         reach,
         since=midnight(call.created_from, zone) if call.created_from else None,
         until=midnight(call.created_to, zone, 1) if call.created_to else None,
-        any_of=tuple(
-            {form for n in given for form in ((n,) if n.isascii() else (n, n.title(), n.upper()))}
-        ),
+        any_of=tuple(form for forms in given for form in forms if form.isascii()),
+        or_not_ascii=bool(given),
     )
     counts, kinds = Counter[str](), dict[tuple[frozenset[str], bool], list[Row]]()
-    patterns = {
-        n: re.compile(
-            (r"(?<![a-z0-9])" if n.isascii() else "") + re.escape(n) + r"(?!\d)" * n.isdigit(),
-            re.IGNORECASE,
-        )
-        for n in given
-    }
+    patterns = {forms[0]: re.compile("|".join(map(_pattern, forms))) for forms in given}
     async for rows in history.rows(scope.journal, reach):
-        for row in rows:
-            places = {
-                n: found.start()
-                for n, pattern in patterns.items()
-                if (found := pattern.search(row.content))
-            }
-            if places or not given:
-                counts.update(places.keys())
-                start = (
-                    max(0, places[min(places, key=counts.__getitem__)] - EXCERPT_CHARS // 3)
-                    if places
-                    else 0
-                )
-                alike = kinds.setdefault((frozenset(places), row.role in ("user", "assistant")), [])
-                alike[:] = [
-                    *alike[1 - call.k or len(alike) :],
-                    replace(row, content=_excerpt(row.content, start)),
-                ]
+        sift = partial(_matching, rows, patterns, counts, scope.settings.mask)
+        for had, row in await scope.read(sift):
+            alike = kinds.setdefault((had, row.role in ("user", "assistant")), [])
+            alike[:] = [*alike[1 - call.k or len(alike) :], row]
     total = 2 * max(counts.values(), default=1)
     scored = [
         ((1 + spoken / 2) * (sum(math.log(total / counts[n]) for n in had) or 1), row.at, row)
@@ -156,19 +148,51 @@ async def _search(call: Recall, reach: Reach, scope: Scope) -> str:
     return head(f"{RECALLED}] Excerpts, the best first:\n{found_lines}", scope.room)
 
 
-def _needles(query: str) -> list[str]:
-    """Each word as it is typed, less an English ending."""
-    stem, typed = words.stemmer().stemWord, re.findall(r"[^\W_]+", query[:4000].lower())
-    accented = [word for word in typed if not word.isascii() and next(words.words(word)).isascii()]
-    found = [
-        root if w.startswith(root := stem(w)) else root[:-1] for w in words.keywords(query, 16)
-    ]
-    pairs = "".join(word for word in found if len(word) > 1)
-    return [
-        w
-        for w in dict.fromkeys([*found, *accented[:8]])
-        if w.isascii() or len(w) > 1 or w not in pairs
-    ]
+def _needles(query: str) -> list[tuple[str, ...]]:
+    """For each word, folded, the ways in which it can start: less an English ending."""
+    stem, found = words.stemmer().stemWord, list[tuple[str, ...]]()
+    typed = words.keywords(query, 16)
+    pairs = "".join(word for word in typed if len(word) > 1)
+    for word in typed:
+        if word.isascii() or len(word) > 1 or word not in pairs:
+            root = stem(word)
+            shared = next(root[:n] for n in range(len(root), -1, -1) if word.startswith(root[:n]))
+            found.append((shared,) if shared == root or len(shared) > 2 else (word, root))
+    return found
+
+
+def _pattern(start: str) -> str:
+    return r"(?<![a-z0-9])" * start.isascii() + re.escape(start) + r"(?!\d)" * start.isdigit()
+
+
+def _matching(
+    rows: Sequence[Row], patterns: Mapping[str, re.Pattern[str]], counts: Counter[str], mask: Mask
+) -> list[tuple[frozenset[str], Row]]:
+    """The words that each has, which it adds to `counts`, and an excerpt around the rarest."""
+    matches = []
+    for row in rows:
+        folded = words.fold(text := mask(row.content))  # half a secret could not be masked
+        places = {
+            word: found.start()
+            for word, pattern in patterns.items()
+            if (found := pattern.search(folded))
+        }
+        if places or not patterns:
+            counts.update(places.keys())
+            at = places[min(places, key=counts.__getitem__)] if places else 0
+            start = max(0, _unfolded(text, at) - EXCERPT_CHARS // 3)
+            matches.append((frozenset(places), replace(row, content=_excerpt(text, start))))
+    return matches
+
+
+def _unfolded(text: str, at: int) -> int:
+    """About where in a text a place of its folded form is."""
+    if text.isascii():
+        return at
+    start = 0
+    while start < len(text) and (at := at - len(words.fold(text[start : start + STEP_CHARS]))) >= 0:
+        start += STEP_CHARS
+    return start
 
 
 def _excerpt(text: str, start: int) -> str:
@@ -181,6 +205,6 @@ def _excerpt(text: str, start: int) -> str:
 
 
 def _label(row: Row, scope: Scope) -> str:
-    chat = "" if row.session_id == scope.chat.session_id else f" in session {row.session_id}"
+    chat = "" if row.chat == scope.chat.id else f" in session {row.session_id}"
     when = datetime.fromtimestamp(row.at, scope.settings.zone)
     return f"[{row.seq}{chat}, {when:%Y-%m-%d %H:%M}] {f'{row.role} {row.tool_call_id}'.strip()}:"

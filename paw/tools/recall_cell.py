@@ -1,12 +1,20 @@
 """What runs in the sandbox of recall_history_python. Its input is rows, and then the program."""
 
 import json
+import re
 import sqlite3
 import sys
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 Rows = list[dict[str, Any]]
+
+
+def fold(text: str) -> str:
+    """As `paw.words.fold`, which cannot be imported here."""
+    bare = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare)
 
 
 class MemorySpace:
@@ -26,8 +34,8 @@ class MemorySpace:
 
     def search(self, query: str, k: int = 10) -> Rows:
         """Those that have most of the words, and of those the newest."""
-        words = query.lower().split()[:32] or [""]
-        score = " + ".join(f"(instr(lower(content), ?{n}) > 0)" for n in range(2, len(words) + 2))
+        words = fold(query).split()[:32] or [""]
+        score = " + ".join(f"(instr(fold(content), ?{n}) > 0)" for n in range(2, len(words) + 2))
         return self._where(f"{score} ORDER BY {score} DESC, rowid DESC LIMIT ?1", k, *words)
 
     def _where(self, clause: str, *values: object) -> Rows:
@@ -40,6 +48,7 @@ def main() -> None:
     database.create_function(
         "lower", 1, lambda text: text and str(text).lower(), deterministic=True
     )
+    database.create_function("fold", 1, fold, deterministic=True)
     database.execute(
         "CREATE TABLE conversation_history (session_id, seq, created_at, role, content, "
         "tool_call_id)"

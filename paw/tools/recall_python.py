@@ -82,6 +82,7 @@ async def recall_history_python(call: Query, scope: Scope) -> Output:
 async def _feed(program: Program, source: str, scope: Scope) -> None:
     """It gets only the rows that this audience may see, so it has nothing else to find."""
     zone, encode = scope.settings.zone, msgspec.json.encode
+    own = await scope.journal.run(history.name_of, scope.chat.id)
     with suppress(trio.BrokenResourceError):  # its exit will say why
         async for rows in history.rows(scope.journal, visible(scope)):
             values = [
@@ -90,13 +91,11 @@ async def _feed(program: Program, source: str, scope: Scope) -> None:
                     r.seq,
                     f"{datetime.fromtimestamp(r.at, zone):%Y-%m-%d %H:%M:%S}",
                     r.role,
-                    r.content,
+                    scope.settings.mask(r.content),
                     r.tool_call_id,
                 )
                 for r in rows
             ]
             await program.stdin.send_all(encode(values) + b"\n")
-        await program.stdin.send_all(
-            encode({"source": source, "session_id": scope.chat.session_id}) + b"\n"
-        )
+        await program.stdin.send_all(encode({"source": source, "session_id": own}) + b"\n")
     await program.stdin.aclose()

@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from paw.journal.records import Terms
+from paw.journal.records import ChatKey, Terms, Text
+from paw.sessions.messages import Submission
+from tests.support.inside import Told
 from tests.support.model import script
 from tests.tools.helpers import use
 
@@ -42,6 +44,35 @@ async def test_search_finds_what_was_said_in_another_chat(inside, query, expecte
             await inside.ask(script("ok", say=text), "old")
         found = await recalled(inside, op="search", query=query, k=1)
     assert (expected in found, "in session old" in found) == (True, True)
+
+
+async def test_search_finds_a_word_as_it_was_typed_and_without_accents(inside):
+    typed = ["Οδυσσέας", "İstanbul", "ﾃｽﾄ", "dying", "Zoë", "Straße", "पढ़ना", "ทำงาน"]
+    async with inside.running():
+        for word in typed:
+            await inside.ask(script("ok", say=f"{'ﬃ ' * 400}{word} {'so ' * 400}"), "old")
+        for query, word in [*zip(typed, typed, strict=True), ("Zoe", "Zoë"), ("テスト", "ﾃｽﾄ")]:
+            assert word in await recalled(inside, op="search", query=query, session_id="old")
+
+
+async def test_two_chats_with_one_session_id_are_kept_apart(inside):
+    async with inside.running():
+        chats = await inside.paw.chats(None)
+        for channel in ("telegram", "discord"):
+            said = Submission(parts=(Text(f"tulips on {channel}"),), sender="ann")
+            await Told().finish((await chats.say(ChatKey(channel, "ann", "7"), said))[1])
+        assert "Several chats" in await recalled(inside, op="expand", lo=1, session_id="7")
+        hit = await recalled(inside, op="search", query="discord", session_id="7")
+        name = re.search(r"in session ([^,]+)", hit)[1]
+        page = await recalled(inside, op="expand", lo=1, session_id=name)
+    assert ("discord" in page, "telegram" in page) == (True, False)
+
+
+async def test_an_excerpt_has_no_part_of_a_secret(inside):
+    inside.environment["OPENAI_API_KEY"] = key = "sk-live-Ab3dEf6hIj9kLm2nOp5qRs8tUv1wXy4z"
+    async with inside.running():
+        await inside.ask(script("ok", say=f"tulip {'x' * 370} {key} {'y' * 50}"), "old")
+        assert "sk-live" not in await recalled(inside, op="search", query="tulip")
 
 
 async def test_search_goes_by_date_too(inside):
