@@ -7,11 +7,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from paw.journal.records import (
+    OWNER,
     Clip,
     Compacted,
     Image,
     Media,
     Part,
+    Replied,
     Returned,
     Text,
     Withheld,
@@ -32,6 +34,10 @@ class Stamp(Text, frozen=True):
     """When a message was sent. Models too small to call tools only parrot it, and go without."""
 
 
+class Recalled(Text, frozen=True):
+    """Passages of the notes, which came with a message and are no part of it."""
+
+
 class Entry(Struct, frozen=True):
     turn: int
     seq: int  # of its first record
@@ -41,6 +47,7 @@ class Entry(Struct, frozen=True):
     tokens: int
     kind: Literal["said", "order", ""] = ""  # a person's message, or a gate's order to go on
     withheld: tuple[Withheld, ...] = ()
+    audience: str = OWNER
 
     def with_content(self, content: Content) -> "Entry":
         return (
@@ -70,6 +77,23 @@ def text_in(content: Content) -> str:
 def note(text: str) -> tuple[Part, ...]:
     """In the user's role, since many chat templates take a system message only as the first."""
     return (Text(f"[paw] {text}"),)
+
+
+def unrecalled(content: Content) -> Content:
+    if isinstance(content, Step):
+        return content
+    return tuple(part for part in content if not isinstance(part, Recalled))
+
+
+def seen_by(entry: Entry, audience: str) -> Entry | None:
+    """Of another's turn a guest gets what was said aloud, and nothing that was looked up for it."""
+    if audience in (OWNER, entry.audience):
+        return entry
+    if not isinstance(content := entry.content, Step):
+        is_spoken = any(isinstance(part, Stamp) for part in content)
+        return entry.with_content(unrecalled(content)) if is_spoken else None
+    answer = Step(Replied(content.replied.text), (), content.seq)
+    return None if content.results else entry.with_content(answer)
 
 
 def estimate(content: Content) -> int:
@@ -117,10 +141,12 @@ def shortened(content: Content) -> Content:
     return tuple(replace(p, text=cut(p.text)) if isinstance(p, Text) else p for p in content)
 
 
-def digest(compacted: Compacted) -> str:
-    """What stands for all that has left the window."""
+def digest(compacted: Compacted, audience: str = OWNER) -> str:
+    """What stands for all that has left the window. It quotes tools' results too."""
     if not (compacted.summary or compacted.index):
         return ""
+    if audience != OWNER and set(compacted.audiences) != {audience}:
+        return "[paw] Earlier messages have left your window. recall_history can search them."
     lines = [
         "[paw] Earlier messages have left your window. Their requests are dealt with, "
         "unless marked as open."

@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from msgspec import Struct
 from msgspec.structs import replace
 
-from paw.context.entries import Entry, Stamp, text_in
+from paw.context.entries import Entry, text_in, unrecalled
 from paw.context.outline import Outline, cut
 from paw.errors import Invalid
 from paw.journal.records import Compacted, Event, Headline, Text, Told
@@ -99,7 +99,7 @@ async def _summarise(job: Leaving) -> str:
 
 def _retold(entry: Entry, turn: int) -> str:
     if isinstance(content := entry.content, tuple):
-        return f"User: {text_in(content)}"
+        return f"User: {text_in(unrecalled(content))}"
     results = tuple(replace(r, output=brief(r.output, RESULT_CHARS)) for r in content.results)
     who = "Assistant, on the request that is still open" if entry.turn == turn else "Assistant"
     return f"{who}: {text_in(replace(content, results=results))}"
@@ -126,9 +126,7 @@ def _headlines(job: Leaving) -> Iterator[Headline]:
 def _words(entry: Entry) -> str:
     if isinstance(entry.content, Step):
         return text_in(entry.content)
-    return next(
-        (p.text for p in entry.content if isinstance(p, Text) and not isinstance(p, Stamp)), ""
-    )
+    return next((p.text for p in entry.content if type(p) is Text), "")
 
 
 def _thinned(lines: Sequence[Headline], room: int) -> tuple[Headline, ...]:

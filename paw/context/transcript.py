@@ -13,9 +13,20 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from paw.context.entries import Entry, Stamp, digest, encode, estimate, note, shortened
+from paw.context.entries import (
+    Entry,
+    Recalled,
+    Stamp,
+    digest,
+    encode,
+    estimate,
+    note,
+    seen_by,
+    shortened,
+)
 from paw.context.outline import Gauge, Outline, cut, size_of
 from paw.journal.records import (
+    OWNER,
     Answered,
     Clip,
     Closed,
@@ -45,6 +56,7 @@ class View(Struct, frozen=True):
     model: Model
     without: tuple[str, ...] = ()  # kinds of content
     trial: Compacted | None = None  # which is not on record yet
+    audience: str = OWNER
 
 
 class Window(Struct, frozen=True):
@@ -57,10 +69,12 @@ class Window(Struct, frozen=True):
 
 
 class Transcript:
-    def __init__(self) -> None:
+    def __init__(self, counted: Replied | None = None) -> None:
+        """`counted` is the last answer before the first record that it will be given."""
         self.entries: list[Entry] = []
         self._epoch: Epoch | None = None
-        self._compacted, self._gauge = Compacted(0), Gauge()
+        self._compacted = Compacted(0)
+        self._gauge = replace(Gauge.of(counted), extends=False) if counted else Gauge()
         self._estimate = 0
         self._media: tuple[int, int] | None = (0, 0)  # None until it is counted again
         self._step: tuple[Record, Replied] | None = None  # its calls are not all answered
@@ -86,8 +100,10 @@ class Transcript:
                         "said" if earlier.role == "system" else "",
                     )
                 self._add(record, (Stamp(f"[Sent {event.local_time}]"), *event.parts), "said")
+            case Notice(text, recalled=True):
+                self._add_note(record, (Recalled(text_of(note(text))),))
             case Notice(text) | Nudged(text=text):
-                self._add_note(record, text)
+                self._add_note(record, note(text))
             case Replied(status="whole" | "cut"):
                 self._add_step(record, event)
             case Returned():
@@ -121,11 +137,12 @@ class Transcript:
             return replace(other.window(replace(view, trial=None)), since=self._compacted.since)
         model, provider = view.model, view.model.provider
         key = model.name, model.calls_tools, provider.protocol, provider.preset, view.without
-        if key != self._encoded_for:
-            self._encoded, self._encoded_for = [], key
+        if (key, view.audience) != self._encoded_for:
+            self._encoded, self._encoded_for = [], (key, view.audience)
         for entry in self.entries[len(self._encoded) :]:
-            preface = "" if self._encoded else digest(self._compacted)
-            self._encoded.append(encode(entry, model, view.without, preface))
+            preface = "" if any(self._encoded) else digest(self._compacted, view.audience)
+            seen = seen_by(entry, view.audience)
+            self._encoded.append(encode(seen, model, view.without, preface) if seen else ())
         if self._media is None:
             sizes = [len(item.url) for entry in self.entries for item in entry.media]
             self._media = len(sizes), sum(sizes)
@@ -153,7 +170,14 @@ class Transcript:
         end: int = 0,
     ) -> None:
         entry = Entry(
-            record.turn, record.seq, end or record.seq, record.at, content, estimate(content), kind
+            record.turn,
+            record.seq,
+            end or record.seq,
+            record.at,
+            content,
+            estimate(content),
+            kind,
+            audience=record.audience,
         )
         self.entries.append(entry)
         self._estimate += entry.tokens
@@ -166,18 +190,21 @@ class Transcript:
         self._media = None if old.media else self._media
         del self._encoded[index:]
 
-    def _add_note(self, record: Record, text: str) -> None:
+    def _add_note(self, record: Record, parts: tuple[Part, ...]) -> None:
         """Joins the user's message if that is the newest, for templates that want turns taken."""
         last = self.entries[-1] if self.entries else None
         if last is None or last.turn != record.turn or not isinstance(last.content, tuple):
             orders = isinstance(record.event, Nudged) and record.event.reset
-            self._add(record, note(text), "order" if orders else "")
+            self._add(record, parts, "order" if orders else "")
         else:
-            self._put(len(self.entries) - 1, (*last.content, *note(text)))
+            self._put(len(self.entries) - 1, (*last.content, *parts))
 
     def _add_step(self, record: Record, replied: Replied) -> None:
         if replied.model:
-            self._gauge = Gauge.of(replied)
+            gauge, own = Gauge.of(replied), record.audience
+            if own != OWNER and any(entry.audience != own for entry in self.entries):
+                gauge = replace(gauge, scale=self._gauge.scale, extends=False)  # a part was counted
+            self._gauge = gauge
         if replied.calls:
             self._step, self._results = (record, replied), {}
         elif replied.text.strip():

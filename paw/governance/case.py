@@ -5,12 +5,12 @@ detectors' findings and the fallback, by the agent's level.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import assert_never
 
 from msgspec.structs import replace
 
-from paw.governance import hosts, paths, shell
+from paw.governance import guests, hosts, paths, shell
 from paw.governance.commands import Commands
 from paw.governance.effects import (
     Configures,
@@ -31,9 +31,9 @@ from paw.governance.sensitive import Locator
 from paw.governance.verdict import Grant, Ruling
 from paw.governance.views import Views
 from paw.home.settings import Settings
-from paw.journal.records import Terms
+from paw.journal.records import OWNER, Terms
 from paw.sandbox.launcher import NONE, Confinement
-from paw.sandbox.view import compose
+from paw.sandbox.view import Machine, compose
 from paw.sandbox.warden.plan import READ, WRITE
 
 OPEN_KEYS = frozenset({"timezone"})  # settings that have no say in what the agent may do
@@ -62,7 +62,8 @@ class Case:
         self._level = terms.level or settings.agent.approval_level
         self._cwd = start = terms.cwd or root
         self._owner = paths.owner_home(settings)
-        self._places = Places(settings, root, chat, locator)
+        self._audience = terms.audience
+        self._places = Places(settings, root, chat, locator, terms.audience)
         self._run = next((effect for effect in effects if isinstance(effect, Runs)), None)
         self._parsed = shell.parse(self._run.command) if self._run else None
         given = [e.path for e in effects if isinstance(e, Reads | Writes)]
@@ -112,16 +113,24 @@ class Case:
         granted |= {self._real[e.path]: WRITE for e in files if isinstance(e, Writes)}
         machine = self._confinement.machine
         if self._parsed is None:
-            view = views.of(self._places, self._chat, machine.with_own(), granted)
+            view = self._view(views, machine.with_own(), granted)
             return replace(
                 grant, view=compose({p: min(n, READ) for p, n in view.items()}, sure=view)
             )
-        view = views.of(self._places, self._chat, machine, granted)
+        view = self._view(views, machine, granted)
         grant = replace(grant, view=view, loopback=rules.reaches_loopback)
         if (holder := self._commands(rules).holder_of_secrets(self._parsed)) is None:
             return grant
         argv = tuple(word.text for word in self._parsed.commands[0].words)
         return replace(grant, secrets=holder.rule.secrets, argv=argv)
+
+    def _view(self, views: Views, machine: Machine, granted: dict[str, int]) -> Mapping[str, int]:
+        if self._audience == OWNER:
+            return views.of(self._places, self._chat, machine, granted)
+        view = self._places.view(
+            views.rules, machine, granted
+        )  # those that are kept are the owner's
+        return guests.narrowed(view, self._root, self._audience)
 
     def _commands(self, rules: Rulebook) -> Commands:
         return Commands(rules, self._chat, self._level, self._root, self._cwd, self._owner)

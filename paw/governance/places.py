@@ -5,13 +5,14 @@ import os
 import sys
 
 from paw import builtin
+from paw.governance import guests
 from paw.governance.entries import decisive, escaped
 from paw.governance.paths import is_inside, owner_home
 from paw.governance.rulebook import Rulebook
 from paw.governance.sensitive import Located, Locator, Sensitive
 from paw.governance.verdict import Ruling
 from paw.home.settings import Settings
-from paw.journal.records import Lesson
+from paw.journal.records import OWNER, Lesson
 from paw.sandbox.view import Machine, compose, level_of
 from paw.sandbox.warden.plan import HIDDEN, READ, WRITE
 
@@ -26,7 +27,15 @@ CODE = (
 class Places:
     """Made for one call, since links and other agents come and go."""
 
-    def __init__(self, settings: Settings, root: str, chat: str | None, locator: Locator) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        root: str,
+        chat: str | None,
+        locator: Locator,
+        audience: str = OWNER,
+    ) -> None:
+        self._audience = audience
         self._settings, self._root, self._chat = settings, root, chat
         self._owner = owner_home(settings)
         self._code, self._locator = CODE, locator
@@ -39,6 +48,8 @@ class Places:
             return Ruling("deny", "builtin:paw-itself", "It is part of paw's own program.")
         if not own and any(is_inside(real, path) for path in self._private()):
             return Ruling("deny", "builtin:paw-home", "It belongs to paw or to another agent.")
+        if guests.is_closed(real, self._root, self._audience):
+            return guests.OWNERS
         entry = decisive(rules.on_path(real, write=write), self._chat)
         if entry is not None and entry.rule.action == "deny":
             return entry.ruling()

@@ -59,6 +59,7 @@ class Terms(Struct, frozen=True, omit_defaults=True):
     unattended: bool = False  # nobody is there to ask, so what would ask is denied
     granted: tuple[Lesson, ...] = ()
     cwd: str = ""  # the real folder in which relative paths start, if not the work folder
+    audience: str = OWNER  # the gate sets it, from the turn
 
 
 USUAL_TERMS = Terms()
@@ -87,6 +88,7 @@ class Notice(Stored, frozen=True):
     """Something that paw tells the model."""
 
     text: str
+    recalled: bool = False  # it quotes notes, so it is for its own audience, and can be forgotten
 
 
 class Told(Stored, frozen=True):
@@ -151,6 +153,7 @@ class Compacted(Stored, frozen=True):
     aged: int = 0  # media before this record is a placeholder
     summary: str = ""
     index: tuple[Headline, ...] = ()
+    audiences: tuple[str, ...] = ()  # of all that the summary and the index stand for
 
 
 class Epoch(Stored, frozen=True):

@@ -49,6 +49,7 @@ class Turn(Struct, kw_only=True):
     skills: set[str] = set()
     tools: tuple[str, ...] = ()  # those that it can call, once the agent is built
     notices: list[str] = []  # told to the model before its next step, and kept in the journal
+    recalled: list[str] = []  # the same, for what quotes notes: no other audience gets it
     warnings: list[str] = []  # told to the user then
     reply: str = ""  # the model's latest text
     outcome: Closed | None = None

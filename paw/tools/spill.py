@@ -7,12 +7,11 @@ from contextlib import suppress
 
 from paw.disk import replacing
 from paw.errors import Forbidden
-from paw.governance import paths
+from paw.governance import guests, paths
 from paw.home.settings import Settings
 from paw.text import BYTES_PER_TOKEN, TRUNCATED, head, tail
 from paw.tools.tool import OUTPUT_BYTES_MAX
 
-FOLDER = "tool_results"
 STEP_SHARE = 0.3  # of the window, for all the results of one step
 ROOM_MIN = 150
 
@@ -24,12 +23,13 @@ def room_for(window: int, calls: int) -> int:
     )
 
 
-def excerpt(text: str, room: int, settings: Settings, chat: str) -> str:
+def excerpt(text: str, room: int, settings: Settings, chat: str, audience: str) -> str:
     """Its start and its end, and where the whole is. This blocks."""
     data = text.encode()
     name = f"{hashlib.blake2b(data, digest_size=6).hexdigest()}.txt"
     try:
-        real = paths.locate(paths.work_folder(settings), f"{FOLDER}/{chat[:8]}")
+        place = f"{guests.results_of(audience)}/{chat[:8]}"
+        real = paths.locate(paths.work_folder(settings), place)
         with paths.folder_at(real, create=True) as folder, replacing(folder, name) as file:
             file.write(data)
         where = f"Page through all of it with read_file, or use grep_search: {real}/{name}"
@@ -49,6 +49,10 @@ def erase(settings: Settings, chat: str) -> None:
     root = paths.work_folder(settings)
     with (
         suppress(FileNotFoundError, NotADirectoryError),
-        paths.folder_at(os.path.join(root, FOLDER)) as folder,
+        paths.folder_at(os.path.join(root, guests.RESULTS)) as folder,
     ):
         shutil.rmtree(chat[:8], dir_fd=folder, ignore_errors=True)
+        for name in os.listdir(folder):
+            if name.startswith("guest-"):
+                with suppress(OSError), paths.folder_at(f"{root}/{guests.RESULTS}/{name}") as own:
+                    shutil.rmtree(chat[:8], dir_fd=own, ignore_errors=True)

@@ -136,7 +136,7 @@ class Asking:
         )
 
     def _view(self, model: Model, without: tuple[str, ...]) -> View:
-        return View(model, (*without, *["audio"] * self._deaf), self._trial)
+        return View(model, (*without, *["audio"] * self._deaf), self._trial, self._turn.audience)
 
     def _tokens(self, model: Model) -> int:
         outline = self._window.outline

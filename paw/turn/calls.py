@@ -174,7 +174,7 @@ class Calls:
         if tokens_in(text) <= room:
             return text
         return await trio.to_thread.run_sync(
-            spill.excerpt, text, room, settings, self._turn.chat.id
+            spill.excerpt, text, room, settings, self._turn.chat.id, self._turn.audience
         )
 
     async def _rerun(self, call: Call, gate: Gate, blocked: Returned, arguments: str) -> Returned:

@@ -5,7 +5,7 @@ import re
 from typing import Literal
 
 from paw import __version__
-from paw.context.entries import text_in
+from paw.context.entries import seen_by, text_in
 from paw.errors import Invalid
 from paw.models.choice import choose, provider_names
 from paw.registry import Command, Feature
@@ -91,7 +91,9 @@ def model(turn: Turn, argument: str) -> Answer:
 def history(turn: Turn, _: str) -> Answer:
     outline = turn.outline
     lines = [f"The model sees {len(outline.entries)} messages, about {outline.tokens:,} tokens."]
-    for entry in outline.entries[-HISTORY_LINES:]:
+    for entry in filter(
+        None, (seen_by(e, turn.audience) for e in outline.entries[-HISTORY_LINES:])
+    ):
         role = "user" if isinstance(entry.content, tuple) else "assistant"
         lines.append(f"- {role}: {brief(SENT.sub('', text_in(entry.content)), 100)}")
     return Answer("\n".join(lines))

@@ -37,7 +37,9 @@ async def digested(
     *told, compacted = await strategies.STRATEGIES[settings.agent.context_strategy](job)
     assert isinstance(compacted, Compacted)
     warnings = [Told(settings.mask(event.text)) for event in told if isinstance(event, Told)]
-    return [*warnings, replace(compacted, summary=settings.mask(compacted.summary))]
+    audiences = tuple(sorted({*chosen.audiences, *(entry.audience for entry in gone)}))
+    summary = settings.mask(compacted.summary)
+    return [*warnings, replace(compacted, summary=summary, audiences=audiences)]
 
 
 async def compact(turn: Turn, focus: str) -> Answer:

@@ -121,7 +121,8 @@ class Gate:
         return effect
 
     async def _judge(self, effects: Sequence[Effect]) -> Verdict:
-        about = self._call.name, tuple(effects), self._turn.chat.id, self._turn.terms
+        terms = replace(self._turn.terms, audience=self._turn.audience)
+        about = self._call.name, tuple(effects), self._turn.chat.id, terms
         try:
             verdict: Verdict = await self._services.governor.ask(Judge, *about, within=90)
         except AskError:

@@ -28,8 +28,9 @@ class Steps:
     async def think(self, prompt: Prompt) -> Replied:
         """Asks until the model makes calls or the turn is to end."""
         self._record(*map(Notice, (*self._turn.notices, *prompt.hints)))
+        self._record(*(Notice(text, recalled=True) for text in self._turn.recalled))
         self._record(*map(Told, self._turn.warnings))
-        self._turn.notices, self._turn.warnings = [], []
+        self._turn.notices, self._turn.recalled, self._turn.warnings = [], [], []
         while True:
             if stop := await self._rule(Moment(self._turn, self._course)):
                 if not stop.last_words:
