@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from paw.errors import NotFound
 from paw.journal import audit, usage
-from paw.journal.records import Chat, ChatKey, Event, Piece, Record, Said, Waiting
+from paw.journal.records import Chat, ChatKey, Event, Piece, Record, Replied, Said, Waiting
 
 _COLUMNS = ", ".join(Chat.__struct_fields__)
 _FIXED = ("id", "channel", "user_id", "session_id")
@@ -33,6 +33,8 @@ class Loaded(Struct, frozen=True):
     waiting: Sequence[Waiting] = ()
     draft: Sequence[Piece] = ()
     first_run: bool = False  # no chat of this agent has finished a turn
+    counted: Replied | None = None  # the model's last answer before `records`
+    revision: int = 0
 
 
 class Change(Struct, frozen=True):
@@ -56,10 +58,34 @@ def load(db: Connection, key: ChatKey) -> Loaded:
     records = _records(db.execute(f"{_RECORDS} AND turn >= ?", (chat.id, chat.since)))
     drafts = db.execute("SELECT pieces FROM drafts WHERE chat = ? ORDER BY id", (chat.id,))
     draft = [piece for (row,) in drafts for piece in msgspec.json.decode(row, type=list[Piece])]
-    return Loaded(chat, records, waiting(db, chat.id), draft, first_run)
+    counted = _counted(db, chat)
+    return Loaded(
+        chat, records, waiting(db, chat.id), draft, first_run, counted, _revision(db, chat.id)
+    )
 
 
-def commit(db: Connection, change: Change) -> None:
+def _counted(db: Connection, chat: Chat) -> Replied | None:
+    query = """SELECT event FROM records WHERE chat = ? AND turn < ?
+        AND json_extract(event, '$.kind') = 'replied' AND json_extract(event, '$.model') > ''
+        ORDER BY turn DESC, seq DESC LIMIT 1"""
+    row = db.execute(query, (chat.id, chat.since)).fetchone()
+    return msgspec.json.decode(row[0], type=Replied) if row else None
+
+
+def revise(db: Connection, chat: str, record: Record, event: Event) -> None:
+    """Changes what a record says. A session that is awake learns of it with its next commit."""
+    query = "UPDATE records SET event = ? WHERE chat = ? AND turn = ? AND seq = ?"
+    db.execute(query, (_json(event), chat, record.turn, record.seq))
+    db.execute("REPLACE INTO marks VALUES (?, 'revision', ?)", (chat, _revision(db, chat) + 1))
+
+
+def _revision(db: Connection, chat: str) -> int:
+    query = "SELECT seq FROM marks WHERE chat = ? AND name = 'revision'"
+    return int(row[0]) if (row := db.execute(query, (chat,)).fetchone()) else 0
+
+
+def commit(db: Connection, change: Change) -> int:
+    """Gives the chat's revision."""
     chat = change.chat.id
     db.execute(_SAVE_CHAT, msgspec.structs.astuple(change.chat))
     for r in change.records:
@@ -75,6 +101,7 @@ def commit(db: Connection, change: Change) -> None:
         db.execute("DELETE FROM drafts WHERE chat = ?", (chat,))
     audit.add(db, change.audited)
     usage.add(db, change.spent)
+    return _revision(db, chat)
 
 
 def commit_and_claim(db: Connection, change: Change) -> bool:

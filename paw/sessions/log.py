@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from actors import Feed
 from paw.context.transcript import Transcript
-from paw.errors import StorageError
+from paw.errors import PawError, StorageError
 from paw.journal import audit, chats
 from paw.journal.actor import Journal
 from paw.journal.records import (
@@ -56,7 +56,8 @@ class ChatLog:
         self._held: list[str] = []
         self.unaudited: list[audit.Entry] = []  # these go with the next commit
         self.unbilled: list[Spent] = []
-        self.transcript = Transcript()
+        self.transcript = Transcript(loaded.counted)
+        self._revision = self._stored_revision = loaded.revision
         self.turn: OpenTurn | None = None
         closed = {record.turn for record in loaded.records if isinstance(record.event, Closed)}
         for record in loaded.records:
@@ -159,6 +160,15 @@ class ChatLog:
         self.waiting = [message for message in self.waiting if message.said.id not in ids]
         for record in records:
             self._apply(record)
+        if self._revision != self._stored_revision:
+            with suppress(PawError):  # the next commit tries again
+                await self._reread()
+
+    async def _reread(self) -> None:
+        loaded = await self._journal.run(chats.load, self.chat.key)
+        self.transcript, self._revision = Transcript(loaded.counted), loaded.revision
+        for record in loaded.records:
+            self.transcript.apply(record)
 
     def _records(
         self,
@@ -201,7 +211,7 @@ class ChatLog:
         if self.first_run and chat.busy and not self.chat.busy:
             self.first_run = await self._journal.run(chats.commit_and_claim, change)
         else:
-            await self._journal.run(chats.commit, change)
+            self._stored_revision = await self._journal.run(chats.commit, change)
         self.unaudited, self.unbilled = [], []
         self.chat, self.stored = chat, True
         self.first_run &= chat.last_finished_at is None

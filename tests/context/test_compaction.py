@@ -165,7 +165,8 @@ async def test_c2_a_failed_summary_is_not_committed_and_an_index_stands_in(insid
         )
         assert "half a" not in last_request(inside)
         assert ("user", "completed", "my name is Ann") in await inside.history()
-    assert "Above all keep: the pets" in text_of(inside.model.chores[-1][1]["messages"][0])
+    *_, last = (request for kind, request in inside.model.chores if kind == "summary")
+    assert "Above all keep: the pets" in text_of(last["messages"][0])
 
 
 async def test_a_summarys_own_requests_fit_the_chore_models_window(inside):
@@ -307,3 +308,14 @@ def test_no_request_is_oversized_or_ill_paired_and_waking_changes_none(
         )
 
     on_mock_clock(both)
+
+
+@pytest.mark.parametrize("command", ["/compact", "/clear"])
+async def test_the_gauge_outlasts_a_restart_with_an_empty_window(inside, command):
+    async with inside.running():
+        await inside.ask("word " * 300)
+        await inside.ask(command)
+        before = (await inside.ask("/context")).text
+    async with inside.running():
+        assert (await inside.ask("/context")).text == before
+    assert before.startswith("About")
