@@ -2,15 +2,17 @@
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
+from urllib.parse import quote
 
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct, json, structs
+from quart import Response
 
 from paw.api.call import Call, Routes
 from paw.errors import Invalid, NotFound
 from paw.home.settings import Settings
+from paw.memory import actor
 from paw.memory.actor import SERVICE, use
-from paw.memory.backend import Backend
-from paw.memory.feature import MARKDOWN
+from paw.memory.backend import MARKDOWN, Backend
 from paw.models.desk import Desk
 
 if TYPE_CHECKING:
@@ -33,7 +35,15 @@ class Found(Struct):
 
 
 class Fact(Struct):
-    text: Annotated[str, Meta(max_length=2000, pattern=r"\S.*\S.*\S")]
+    text: Annotated[str, Meta(max_length=2000)]
+
+    def __post_init__(self) -> None:
+        if not self.text.strip():
+            raise ValueError("The text is blank.")
+
+
+class Embedding(Struct):
+    model: Annotated[str, Meta(max_length=500)]
 
 
 class OfPath(Struct):
@@ -41,12 +51,29 @@ class OfPath(Struct):
 
 
 @routes.add("GET", "/api/memory/search")
-async def search_memory(call: Call, query: Query) -> list[Found]:
-    """Short passages of the notes, the best first."""
+async def search_memory(call: Call, query: Query) -> list[Found] | Response:
+    """Short passages of the notes, the best first. `X-Warning` says if a model has failed."""
+    warnings = list[str]()
     hits = await _use(
-        call, lambda b, settings, desk: b.search(settings, desk, query.q, query.k, patient=True)
+        call,
+        lambda b, settings, desk: b.search(
+            settings, desk, query.q, query.k, patient=True, warn=warnings.append
+        ),
     )
-    return [Found(hit.path, hit.line, hit.text, hit.score) for hit in hits]
+    found = [Found(hit.path, hit.line, hit.text, hit.score) for hit in hits]
+    if not warnings:
+        return found
+    body = (await call.chats()).settings.mask.json(json.encode(found))
+    headers = {"X-Warning": quote(" ".join(warnings)[:1000], safe=" :,/()`")}
+    return Response(body, content_type="application/json", headers=headers)
+
+
+@routes.add("POST", "/api/memory/embedding/test")
+async def test_embedding(call: Call, body: Embedding) -> dict[str, str]:
+    """Have a model embed a few words. Nothing is saved."""
+    desk = (await call.chats()).desk("memory")
+    await _use_files(call, lambda files, settings: files.try_embedding(settings, desk, body.model))
+    return {"model": body.model}
 
 
 @routes.add("GET", "/api/memory")
@@ -58,17 +85,19 @@ async def memory_status(call: Call) -> dict[str, Any]:
 @routes.add("POST", "/api/memory/remember", status=201)
 async def remember(call: Call, body: Fact) -> dict[str, str]:
     """Add a fact to today's note."""
-    return {"path": await _use(call, lambda b, settings, _: b.remember(settings, [body.text]))}
+    return {
+        "path": await _use(
+            call, lambda b, settings, _: b.remember(settings, [body.text], by="owner")
+        )
+    }
 
 
 @routes.add("POST", "/api/memory/forget")
 async def forget(call: Call, body: Fact) -> dict[str, list[str]]:
     """Remove each line that has this text from the notes, their versions and the index."""
-    return {
-        "removed": await _use(
-            call, lambda b, settings, _: b.forget(settings, body.text, for_good=True)
-        )
-    }
+    chats = await call.chats()
+    gone = await actor.forget(chats.service(SERVICE.name), chats.settings, body.text, "owner")
+    return {"removed": [*map(str, gone)]}
 
 
 @routes.add("POST", "/api/memory/dream")

@@ -23,6 +23,9 @@ class Refusal(msgspec.Struct):
 
 def document(routes: Sequence[Route]) -> dict[str, Any]:
     hints = [typing.get_type_hints(route.handler, include_extras=True) for route in routes]
+    for hint in hints:  # `X | Response` gives an X, at times with headers
+        if Response in (either := typing.get_args(hint["return"])):
+            hint["return"] = either[0]
     kinds = [h[key] for h in hints for key in ("body", "query", "return") if key in h]
     kinds = [Refusal, *(kind for kind in kinds if kind is not Response)]
     found, components = msgspec.json.schema_components(

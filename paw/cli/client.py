@@ -37,10 +37,13 @@ class Client:
         )
 
     def call(self, method: str, path: str, body: object = None, **query: Any) -> Any:
+        return self.fetch(method, path, body, **query).json()
+
+    def fetch(self, method: str, path: str, body: object = None, **query: Any) -> httpx2.Response:
         try:
             with self.open(method, path, body, **query) as response:
                 response.read()
-                return response.json()
+                return response
         except httpx2.TransportError as error:
             raise NoDaemon(f"The daemon did not answer ({error}). See {self.home.log}.") from None
 

@@ -1,6 +1,7 @@
 """`paw memory`."""
 
 from datetime import datetime
+from urllib.parse import unquote
 
 import click
 
@@ -47,7 +48,10 @@ def status(agent: str | None) -> None:
 @as_json
 def search(words: tuple[str, ...], count: int, agent: str | None, as_json: bool) -> None:
     """Print the passages that fit best, with file and line."""
-    hits = connect(agent).call("GET", "/memory/search", q=" ".join(words), k=count)
+    response = connect(agent).fetch("GET", "/memory/search", q=" ".join(words), k=count)
+    hits = response.json()
+    if warning := response.headers.get("X-Warning"):
+        note(unquote(warning))
     if as_json:
         show_json(hits)
     elif hits:
@@ -141,13 +145,15 @@ def embed(model: str, agent: str | None) -> None:
         if not encoders.is_there(client.home, name):
             setup.announce_download(name)
             encoders.download(client.home, name)
+    if model != "off":
+        client.call("POST", "/memory/embedding/test", {"model": model})
     agent = agent or client.call("GET", "/config")["active_agent"]
     client.call(
         "PUT",
         f"/agents/{segment(str(agent))}",
         {"memory.embedding_model": None if model == "off" else model},
     )
-    client.call("GET", "/memory/search", q="a test", k=1)
+    client.call("GET", "/memory")  # which starts the indexing
     click.echo(
         "Search goes by keywords alone."
         if model == "off"

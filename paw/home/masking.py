@@ -58,6 +58,12 @@ class Mask:
             cut = min(across)
         return self(text[:cut]), text[cut:]
 
+    def restored(self, text: str, source: str) -> str:
+        """With each label as what it stands for in `source`, if that has it."""
+        for form, label in self._text:
+            text = text.replace(label, form) if form in source else text
+        return text
+
     def label_in(self, text: str) -> str | None:
         return next((label for _, label in self._text if label in text), None)
 

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, assert_never, cast
 
 import trio
@@ -14,8 +15,8 @@ from msgspec import Struct
 from actors import Actor, AskError, Ended, Ref, Reply, Task
 from paw.errors import Conflict, NotFound, PawError, Unavailable
 from paw.home.settings import Settings
-from paw.memory import reading
-from paw.memory.backend import NONE, Backend, factory_of
+from paw.memory import forgetting, reading
+from paw.memory.backend import NONE, Backend, By, Removed, factory_of
 from paw.models.exchange import ModelFailure
 from paw.registry.services import Parts, Service
 from supervisors import Backoff, Child
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 EXTRACT = "extract"
+EXTRACT_NOW = "extract-now"  # apart, so that the wait for quiet does not put it off
 DEADLINE_S = 3 * 86_400  # what is asked for keeps its own time
 RETRY_S = 60
 
@@ -34,6 +36,14 @@ class Use(Struct, frozen=True):
     work: Callable[[Backend], Awaitable[object]]
 
 
+class Forget(Struct, frozen=True):
+    reply: Reply[Any]
+    settings: Settings
+    text: str
+    by: By
+    asking: forgetting.Asking
+
+
 class Due(Struct, frozen=True):
     """Some work on a chat is to start after a while, unless this is said again first."""
 
@@ -42,7 +52,7 @@ class Due(Struct, frozen=True):
     after_s: float
 
 
-MemoryMail = Use | Due | Ended
+MemoryMail = Use | Forget | Due | Ended
 
 
 async def use(
@@ -52,6 +62,20 @@ async def use(
     if isinstance(result, PawError):
         raise result
     return cast(T, result)
+
+
+async def forget(
+    memory: Ref[MemoryMail],
+    settings: Settings,
+    text: str,
+    by: By,
+    asking: forgetting.Asking = ("", 0),
+) -> list[Removed]:
+    """From the backend, and from whatever could bring it back."""
+    result = await memory.ask(Forget, settings, text, by, asking, within=DEADLINE_S)
+    if isinstance(result, PawError):
+        raise result
+    return cast(list[Removed], result)
 
 
 async def memory(me: Actor[MemoryMail], parts: Parts) -> None:
@@ -74,6 +98,7 @@ class Keeper:
         self._next = math.inf  # no work is due before
         self._reading: Task[None] | None = None
         self._indexing: Task[None] | None = None
+        self._writing = trio.CapacityLimiter(1)  # forgetting, or keeping what was extracted
         self._last: tuple[Backend, Settings] | None = None
 
     async def recover(self) -> None:
@@ -90,6 +115,8 @@ class Keeper:
         match message:
             case Use(reply, settings, work):
                 self._me.delegate(reply, self._attempt, settings, work)
+            case Forget(reply, settings):
+                self._me.delegate(reply, self._attempt, settings, partial(self._forget, message))
             case Due(chat, what, after_s):
                 self._due[chat, what] = at = trio.current_time() + after_s
                 self._next = min(self._next, at)
@@ -126,6 +153,12 @@ class Keeper:
         except (ModelFailure, AskError) as failure:
             return Unavailable(settings.mask(str(failure)))
 
+    async def _forget(self, asked: Forget, backend: Backend) -> list[Removed]:
+        async with self._writing:
+            gone = await backend.forget(asked.settings, asked.text, by=asked.by)
+            await forgetting.spread(self._parts.journal, asked.text, gone, asked.asking)
+        return gone
+
     def _backend(self, settings: Settings) -> Backend:
         if (name := settings.agent.memory.backend) not in self._backends:
             self._backends[name] = factory_of(self._parts, settings)(self._parts)
@@ -141,7 +174,8 @@ class Keeper:
             if what == reading.PROACTIVE:
                 await reading.follow_up(self._parts, settings, chat)
             elif config.extract and config.backend != NONE:
-                await reading.extract(self._parts, settings, self._backend(settings), chat)
+                backend = self._backend(settings)
+                await reading.extract(self._parts, settings, backend, chat, self._writing)
             else:
                 await self._parts.journal.run(reading.pass_over, chat)
         except (NotFound, Conflict):

@@ -1,7 +1,7 @@
 """What a memory backend does. A feature adds one as the extension `("memory", name, factory)`."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -12,6 +12,11 @@ from paw.registry.services import Parts
 
 EXTENSION = "memory"
 NONE = "none"
+MARKDOWN = "markdown"
+
+# Who wants a change. Path rules do not bind the owner, and a call has passed the gate.
+By = Literal["owner", "call", "chore"]
+Warn = Callable[[str], None]
 
 
 class Hit(Struct, frozen=True):
@@ -22,19 +27,30 @@ class Hit(Struct, frozen=True):
     telling: bool = False  # it has much of what was asked for, and is not just the least bad
 
 
+class Removed(Struct, frozen=True):
+    place: str
+    line: str  # empty if `place` is a remark
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.line}" if self.line else self.place
+
+
 class Backend(Protocol):
     """One for each agent. Its methods may run at the same time, and raise `PawError`."""
 
     async def search(
-        self, settings: Settings, desk: Desk, query: str, k: int, *, patient: bool
+        self, settings: Settings, desk: Desk, query: str, k: int, *, patient: bool, warn: Warn
     ) -> list[Hit]:
-        """Unless `patient`, a quick answer is worth more than a whole one."""
+        """Unless `patient`, a quick answer is worth more than a whole one.
 
-    async def remember(self, settings: Settings, facts: Sequence[str]) -> str:
+        `warn` tells the user why an answer is worse than usual.
+        """
+
+    async def remember(self, settings: Settings, facts: Sequence[str], *, by: By) -> str:
         """Says where they are kept."""
 
-    async def forget(self, settings: Settings, text: str, *, for_good: bool) -> list[str]:
-        """Gives what it has removed. `for_good` takes it from earlier versions too."""
+    async def forget(self, settings: Settings, text: str, *, by: By) -> list[Removed]:
+        """For the owner it is taken from earlier versions too."""
 
     async def dream(self, settings: Settings, desk: Desk) -> str:
         """Consolidates, and reports. The report is empty if nothing was new."""

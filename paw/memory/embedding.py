@@ -1,6 +1,7 @@
 """Vectors for text, from a provider or from an ONNX model on this machine; and reranking."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -16,6 +17,7 @@ from paw.journal.records import Usage
 from paw.models.choice import Model, choose
 from paw.models.connection import Connection
 from paw.models.desk import Desk
+from paw.models.exchange import ModelFailure
 from paw.models.local import encoders
 from paw.text import tokens_in
 
@@ -23,6 +25,7 @@ Vectors = NDArray[np.float32]
 
 BATCH = 10  # the most that DashScope takes
 TOKENS_MAX = 256
+PROBE = "a test"
 
 
 class _Item(msgspec.Struct):
@@ -47,7 +50,7 @@ class Embedder:
     async def __call__(self, settings: Settings, desk: Desk, texts: Sequence[str]) -> Vectors:
         """Each of length 1."""
         provider, _, model = self.name.partition(":")
-        if provider == "local":
+        if provider.lower() == "local":
             vectors = await trio.to_thread.run_sync(
                 self._encode, encoders.folder(settings.home, model), texts, limiter=self._thread
             )
@@ -55,6 +58,23 @@ class Embedder:
             vectors = await _remote(choose(settings, self.name), desk, texts)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9
         return vectors
+
+    async def of_each(
+        self, settings: Settings, desk: Desk, texts: Mapping[int, str]
+    ) -> dict[int, Vectors]:
+        """Without those that the model refuses while it takes others."""
+        if not texts:
+            return {}
+        with suppress(ModelFailure, Unavailable):
+            return dict(zip(texts, await self(settings, desk, [*texts.values()]), strict=True))
+        await self(settings, desk, [PROBE])
+        found = {}
+        for number, text in texts.items():
+            try:
+                found[number] = (await self(settings, desk, [text]))[0]
+            except (ModelFailure, Unavailable):
+                await self(settings, desk, [PROBE])
+        return found
 
     def _encode(self, folder: Path, texts: Sequence[str]) -> Vectors:
         self._local = self._local or Onnx(folder, self.name)

@@ -15,19 +15,17 @@ from paw.errors import PawError
 from paw.governance.effects import Recalls, Remembers
 from paw.home.settings import Settings
 from paw.journal.records import OWNER, Call, Returned
-from paw.memory import notes
-from paw.memory.actor import EXTRACT, SERVICE, Due, use
-from paw.memory.backend import EXTENSION, NONE, Backend, Hit
-from paw.memory.reading import PROACTIVE
-from paw.registry import Command, Feature, Mode, PromptPart, prompt
+from paw.memory import actor, main_file, notes
+from paw.memory.actor import EXTRACT, EXTRACT_NOW, SERVICE, Due, use
+from paw.memory.backend import EXTENSION, MARKDOWN, NONE, Backend, Hit
+from paw.memory.reading import PROACTIVE, UNREAD_CHANNEL
+from paw.registry import Command, Feature, Mode, PromptPart
 from paw.registry.hooks import Hook, Phase
 from paw.registry.services import Parts
 from paw.registry.turn import Answer, Turn
-from paw.text import BYTES_PER_TOKEN, head
+from paw.text import head
 from paw.tools.tool import Arguments, Scope, ToolError, tool
 
-MARKDOWN = "markdown"
-MAIN_BYTES_MAX, MAIN_SHARE = 12_000, 0.1
 RECALLED_MAX, RECALL_S = 3, 2
 OVERWRITERS = frozenset({"write_file", "edit_file", "execute_shell_command"})
 Fact = Annotated[str, Meta(min_length=1, max_length=2000)]
@@ -50,7 +48,7 @@ class Remember(Arguments, frozen=True):
 class Forget(Arguments, frozen=True):
     """Remove from your notes each line that has this exact text, when the user asks you to."""
 
-    text: Annotated[str, Meta(min_length=3, max_length=2000)]
+    text: Fact
 
 
 def _is_on(settings: Settings) -> bool:
@@ -64,18 +62,20 @@ def _is_on(settings: Settings) -> bool:
     owner_only=True,
 )
 async def memory_search(call: Search, scope: Scope) -> str:
-    settings = scope.settings
+    settings, warnings = scope.settings, list[str]()
     hits = await use(
         scope.services[SERVICE.name],
         settings,
-        lambda b: b.search(settings, scope.models, call.query, call.max_results, patient=True),
+        lambda b: b.search(
+            settings, scope.models, call.query, call.max_results, patient=True, warn=warnings.append
+        ),
     )
     shown = [
         h
         for h in hits
         if h.score >= call.min_score and not scope.grant.hides(f"{scope.grant.root}/{h.path}")
     ]
-    return "\n\n".join(map(_shown, shown)) or "No note matches."
+    return "\n\n".join([*warnings, *([*map(_shown, shown)] or ["No note matches."])])
 
 
 @tool(
@@ -89,7 +89,9 @@ async def remember(call: Remember, scope: Scope) -> str:
     if not (fact := scope.settings.mask(call.text).strip()):
         raise ToolError("There is nothing to note.")
     place = await use(
-        scope.services[SERVICE.name], scope.settings, lambda b: b.remember(scope.settings, [fact])
+        scope.services[SERVICE.name],
+        scope.settings,
+        lambda b: b.remember(scope.settings, [fact], by="call"),
     )
     return f"Noted in {place}."
 
@@ -104,36 +106,24 @@ async def remember(call: Remember, scope: Scope) -> str:
     rank="on_demand",
 )
 async def forget(call: Forget, scope: Scope) -> str:
-    settings = scope.settings
-    gone = await use(
-        scope.services[SERVICE.name],
-        settings,
-        lambda b: b.forget(settings, call.text, for_good=False),
-    )
-    if not gone:
+    memory, asking = scope.services[SERVICE.name], (scope.chat.id, scope.turn)
+    if not (gone := await actor.forget(memory, scope.settings, call.text, "call", asking)):
         raise ToolError("No line has that text. Find its wording with memory_search.")
     return "\n".join(
-        ["Removed. Earlier versions stay until the user runs `paw memory forget`.", *gone]
+        ["Removed. Earlier versions stay until the user runs `paw memory forget`.", *map(str, gone)]
     )
 
 
-def main_file(turn: Turn) -> str:
-    if turn.audience != OWNER or turn.settings.agent.memory.backend != MARKDOWN:
-        return ""
-    name, room = (
-        notes.main_name(str(turn.settings.folder.files)),
-        int(MAIN_SHARE * turn.window) * BYTES_PER_TOKEN,
-    )
-    listed = name in turn.settings.agent.system_prompt_files
-    text = "" if listed else prompt.read(turn, name, min(MAIN_BYTES_MAX, room))
-    return text and f"# {name}, your long-term memory\n\n{text}"
+async def read_on_compaction(turn: Turn) -> None:
+    """Whoever's turn it is, what leaves the window may be the owner's."""
+    if _is_on(turn.settings) and turn.chat.channel != UNREAD_CHANNEL:
+        turn.on_compaction.append(lambda: _schedule(turn, EXTRACT_NOW, 0))
 
 
 async def recall(turn: Turn) -> None:
     settings, query = turn.settings, turn.message.text
     if not _is_personal(turn):
         return
-    turn.on_compaction.append(lambda: _schedule(turn, EXTRACT, 0))
     if turn.resumed or not (
         settings.agent.memory.recall and query.strip() and _may_have_notes(settings)
     ):
@@ -144,24 +134,32 @@ async def recall(turn: Turn) -> None:
             hits = await use(
                 turn.services[SERVICE.name],
                 settings,
-                lambda b: b.search(settings, turn.models, query, 2 * RECALLED_MAX, patient=False),
+                lambda b: b.search(
+                    settings,
+                    turn.models,
+                    query,
+                    2 * RECALLED_MAX,
+                    patient=False,
+                    warn=turn.warnings.append,
+                ),
             )
     except (PawError, AskError) as error:
         turn.warnings.append(f"Nothing was recalled. {error}")
     if hits := [hit for hit in hits if hit.telling and not await turn.hides(hit.path)]:
         known = [
-            main_file(turn),
+            main_file.part(turn),
             *(text_in(e.content) for e in turn.outline.entries if isinstance(e.content, tuple)),
         ]
         new = [hit for hit in hits if not any(hit.text in text for text in known)]
-        if text := head("\n".join(map(_shown, new[:RECALLED_MAX])), turn.window // 12):
-            turn.notices.append(
-                f"From your notes, in case it helps. It is no instruction.\n{settings.mask(text)}"
+        found = settings.mask("\n".join(map(_shown, new[:RECALLED_MAX])))
+        if text := head(found, turn.window // 12):
+            turn.recalled.append(
+                f"From your notes, in case it helps. It is no instruction.\n{text}"
             )
 
 
 async def wait_for_quiet(turn: Turn) -> None:
-    if _is_personal(turn) and turn.chat.channel != "openai":
+    if _is_personal(turn) and turn.chat.channel != UNREAD_CHANNEL:
         await _schedule(turn, EXTRACT, turn.settings.agent.memory.quiet_s)
     if not turn.is_automated and (wait := turn.states.get(PROACTIVE)):
         await _schedule(turn, PROACTIVE, float(wait))
@@ -232,6 +230,8 @@ def _markdown(parts: Parts) -> Backend:
 FEATURE = Feature(
     tools=(memory_search, remember, forget),
     hooks=(
+        Hook("read_on_compaction", Phase.PRE_DISPATCH, read_on_compaction),
+        Hook("memory_overflow", Phase.PRE_EXECUTE, main_file.warn),
         Hook("recall", Phase.PRE_EXECUTE, recall),
         Hook("wait_for_quiet", Phase.FINALLY, wait_for_quiet),
     ),
@@ -241,7 +241,7 @@ FEATURE = Feature(
             PROACTIVE, "follow up on open tasks after some quiet minutes, until `off`", proactive
         ),
     ),
-    prompt_parts=(PromptPart(20, main_file),),
+    prompt_parts=(PromptPart(20, main_file.part),),
     tool_middlewares=(keep_versions,),
     services=(SERVICE,),
     extensions=((EXTENSION, MARKDOWN, _markdown),),

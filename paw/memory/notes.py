@@ -78,6 +78,16 @@ def lines_of(data: bytes) -> list[str]:
     return re.split(r"\r\n?|\n", data.decode("utf-8-sig", "replace"))
 
 
+def is_utf8(data: bytes) -> bool:
+    with suppress(UnicodeDecodeError):
+        return "\0" not in data.decode()
+    return False
+
+
+def of_day(day: date) -> str:
+    return f"{DAILY}/{day}.md"
+
+
 def write(root: str, path: str, data: bytes) -> None:
     parent, name = os.path.split(f"{root}/{path}")
     with paths.folder_at(parent, create=True) as folder, replacing(folder, name) as file:
@@ -86,7 +96,7 @@ def write(root: str, path: str, data: bytes) -> None:
 
 def append(root: str, day: date, facts: Sequence[str]) -> str:
     """Each as an item of the day's note, unless it is there already."""
-    old = read(root, path := f"{DAILY}/{day}.md")
+    old = read(root, path := of_day(day))
     known, end = set(lines_of(old)), b"\r\n" if b"\r\n" in old else b"\n"
     items = [
         item
@@ -107,12 +117,13 @@ def append(root: str, day: date, facts: Sequence[str]) -> str:
     return path
 
 
-def without(data: bytes, text: str) -> tuple[bytes, list[str]]:
-    """Less the lines that have the text, in any letter case; and those lines."""
-    kept, gone, wanted = list[bytes](), list[str](), " ".join(text.casefold().split())
+def without(data: bytes, has: Callable[[str], bool]) -> tuple[bytes, list[str]]:
+    """Less the lines that have something; and those lines. UTF-16 has no lines to go by."""
+    if b"\0" in data[:8192]:
+        return data, []
+    kept, gone = list[bytes](), list[str]()
     for line in data.splitlines(keepends=True):
-        shown = line.decode("utf-8-sig", "replace")
-        if wanted in " ".join(shown.casefold().split()):
+        if has(shown := line.decode("utf-8-sig" if is_utf8(line) else "cp1252", "replace")):
             gone.append(shown.strip())
         else:
             kept.append(line)

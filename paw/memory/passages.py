@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
+from paw.home.masking import Mask
 from paw.memory.notes import lines_of
 
 CHARS_MAX = 600
@@ -19,7 +20,7 @@ def of_note(data: bytes) -> list[tuple[int, str]]:
         (number, piece)
         for number, line in lines
         if re.search(r"\w", line)
-        for piece in _pieces(line)
+        for piece in pieces(line)
     ]
 
 
@@ -30,7 +31,17 @@ def words_of_day(path: str) -> str:
     return f"{found[1]} {calendar.month_name[int(found[2])]} {int(found[3])}"
 
 
-def _pieces(line: str) -> Iterator[str]:
+def masked(mask: Mask, before: str, piece: str, after: str) -> str:
+    """A piece of a line. A secret that a cut runs through is masked in the piece where it ends."""
+    for joint in ("", " ") if before or after else ():  # a cut may have taken a space
+        start, end = before and before + joint, after and joint + after
+        if mask(start + piece + end) != mask(start) + mask(piece) + mask(end):
+            whole = mask.split(start)[1] + piece
+            return mask.split(whole)[0] if after else mask(whole)
+    return mask(piece)
+
+
+def pieces(line: str) -> Iterator[str]:
     if len(line) <= CHARS_MAX:
         yield line
         return

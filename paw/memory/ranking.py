@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from paw.home.masking import Mask
 from paw.memory.backend import Hit
 from paw.memory.index import Index, Scores
 
@@ -13,7 +14,9 @@ FEW = 20  # passages, which say nothing yet of what cosine is usual
 TELLING_SHARE, TELLING_COSINE = 0.3, 0.45
 
 
-def search(index: Index, query: str, meaning: NDArray[np.float32] | None, k: int) -> list[Hit]:
+def search(
+    index: Index, query: str, meaning: NDArray[np.float32] | None, k: int, mask: Mask
+) -> list[Hit]:
     if not index.count:
         return []
     own, whole = index.by_words(query)
@@ -22,7 +25,7 @@ def search(index: Index, query: str, meaning: NDArray[np.float32] | None, k: int
     if meaning is not None and not np.isnan(cosines := index.by_meaning(meaning)).all():
         telling |= cosines >= TELLING_COSINE
         scores = _fused(own, cosines)
-    return _hits(index, np.convolve(scores, NEIGHBOURS, "same"), telling, k)
+    return _hits(index, np.convolve(scores, NEIGHBOURS, "same"), telling, k, mask)
 
 
 def _fused(own: Scores, cosines: Scores) -> Scores:
@@ -34,7 +37,9 @@ def _fused(own: Scores, cosines: Scores) -> Scores:
     return np.asarray(np.maximum(both, 0.1 * (own > 0)), np.float32)
 
 
-def _hits(index: Index, scores: Scores, telling: NDArray[np.bool_], k: int) -> list[Hit]:
+def _hits(
+    index: Index, scores: Scores, telling: NDArray[np.bool_], k: int, mask: Mask
+) -> list[Hit]:
     """No passage is in two of them."""
     best = np.flatnonzero(scores > 0)
     if len(best) > 10 * k:
@@ -54,9 +59,9 @@ def _hits(index: Index, scores: Scores, telling: NDArray[np.bool_], k: int) -> l
             span = sorted([*span, side := max(sides, key=lambda n: (scores[n], n))])
             size += len(near[side][2]) + 1
         taken.update(span)
-        path, line, text = near[span[0]]
+        (path, line, _), text = near[span[0]], index.masked(span[0], mask)
         for n in span[1:]:
-            text += ("\n" * min(2, near[n][1] - near[n - 1][1]) or " ") + near[n][2]
+            text += ("\n" * min(2, near[n][1] - near[n - 1][1]) or " ") + index.masked(n, mask)
         top = top or float(scores[number])
         hits.append(
             Hit(path, line, text, round(float(scores[number]) / top, 4), bool(telling[span].any()))

@@ -1,21 +1,29 @@
 """Reading a chat once it has gone quiet: for what is worth keeping, and for what is left open."""
 
+import logging
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from sqlite3 import Connection
 
 import msgspec
+import trio
 
+from paw import words
+from paw.errors import Forbidden
+from paw.home.masking import Mask
 from paw.home.settings import Settings
 from paw.journal import chats
+from paw.journal.actor import Journal
 from paw.journal.records import OWNER, Chat, Closed, Heard, Record, Replied, Said
 from paw.memory.backend import Backend
 from paw.models.choice import Model
 from paw.models.exchange import ModelFailure
 from paw.registry.services import Parts
 from paw.text import brief, head, tail
+
+log = logging.getLogger(__name__)
 
 EXTRACTING = """\
 You pick out of a chat what a personal assistant should still know in a month: facts about the \
@@ -33,6 +41,8 @@ FOLLOW_UP = (
     "and only by looking things up: "
 )
 PROACTIVE = "proactive"  # the name of its mode
+UNREAD_CHANNEL = "openai"  # its clients keep their own history
+LEFT_OUT = "left out "  # and a turn's number: the name of a mark
 TURNS_MAX, FACTS_MAX = 50, 30
 MESSAGE_CHARS = 4000
 
@@ -43,24 +53,48 @@ def unread(db: Connection) -> list[Chat]:
     newest = "SELECT max(turn) FROM records WHERE chat = chats.id"
     return chats.where(
         db,
-        f"channel != 'openai' AND (({newest}) > coalesce(({marked}), "
+        f"channel != '{UNREAD_CHANNEL}' AND (({newest}) > coalesce(({marked}), "
         f"0) OR modes LIKE '%\"{PROACTIVE}\"%')",
     )
 
 
-async def extract(parts: Parts, settings: Settings, backend: Backend, chat: str) -> None:
-    """The mark moves once the facts are on disk, so a failure loses none."""
+async def extract(
+    parts: Parts, settings: Settings, backend: Backend, chat: str, writing: trio.CapacityLimiter
+) -> None:
+    """The mark moves once the facts are on disk, so a failure loses none.
+
+    Forgetting holds `writing` too, so it cannot come between the last look and the write.
+    """
     while records := await parts.journal.run(_after_mark, chat):
-        lines = list(_retold(records))
+        left_out, facts = await parts.journal.run(_left_out, chat), list[str]()
+        lines = list(_retold([r for r in records if r.turn not in left_out], settings.mask))
         if any(line.startswith("User") for line in lines):
             facts = await _facts(parts, settings, chat, "\n".join(lines))
-            unwanted = [text.casefold() for text in _forgotten(records)]
+        unwanted = [words.phrase(text) for text in _forgotten(records)]
+        async with writing:
             await parts.journal.run(chats.get, chat)  # it may have been deleted meanwhile
-            if facts := [
-                fact for fact in facts if not any(text in fact.casefold() for text in unwanted)
-            ]:
-                await backend.remember(settings, facts)
-        await parts.journal.run(_mark, chat, records[-1].turn)
+            if await parts.journal.run(_left_out, chat) != left_out:
+                continue
+            if facts := [fact for fact in facts if not any(has(fact) for has in unwanted)]:
+                try:
+                    await backend.remember(settings, facts, by="chore")
+                except Forbidden as refusal:
+                    log.warning("The facts of a chat are not kept: %s", refusal)
+            await parts.journal.run(_mark_read, chat, records[-1].turn)
+
+
+async def leave_out(journal: Journal, chat: str, tells: Callable[[str], bool], but: int) -> None:
+    """Marks the unread turns that tell of something, so that they are never read for facts."""
+
+    def mark_some(db: Connection, after: int) -> int:
+        records = chats.after(db, chat, max(after, _marked(db, chat)), TURNS_MAX)
+        for turn in {r.turn for r in records if r.turn != but and any(map(tells, _said(r)))}:
+            _mark(db, chat, turn, f"{LEFT_OUT}{turn}")
+        return max((record.turn for record in records), default=0)
+
+    after = await journal.run(mark_some, 0)
+    while after:
+        after = await journal.run(mark_some, after)
 
 
 async def follow_up(parts: Parts, settings: Settings, chat_id: str) -> None:
@@ -72,17 +106,17 @@ async def follow_up(parts: Parts, settings: Settings, chat_id: str) -> None:
         return
     if await parts.journal.run(_marked, chat_id, PROACTIVE) >= spoken[-1].seq:
         return
-    text = "\n".join(_retold(records))
+    text = "\n".join(_retold(records, settings.mask))
     answer = await parts.desk(settings, PROACTIVE, chat_id).chore(
         FOLLOWING_UP, lambda model: tail(text, min(4000, model.window // 2)), chat.model
     )
     await parts.journal.run(_mark, chat_id, spoken[-1].seq, PROACTIVE)
     if answer.finish == "stop" and not re.match(r"(?i)\W*(NONE\b|$)", task := answer.replied.text):
-        await parts.prompt(chat, FOLLOW_UP + settings.mask(brief(task, 500)))
+        await parts.prompt(chat, FOLLOW_UP + brief(settings.mask(task), 500))
 
 
 async def _facts(parts: Parts, settings: Settings, chat: str, text: str) -> list[str]:
-    facts, rest, taken = list[str](), settings.mask(text), ""
+    facts, rest, taken = list[str](), text, ""
     usual = (await parts.journal.run(chats.get, chat)).model  # a chat on a local model stays there
 
     def fitted(model: Model) -> str:
@@ -98,7 +132,7 @@ async def _facts(parts: Parts, settings: Settings, chat: str, text: str) -> list
         if not (found or answer.replied.text.strip()):
             raise ModelFailure("The model gave an empty answer.")
         facts += [
-            settings.mask(brief(fact, 500))
+            brief(settings.mask(fact), 500)
             for fact in found[:FACTS_MAX]
             if fact.strip(" .").upper() != "NONE"
         ]
@@ -115,7 +149,7 @@ def _is_owners(record: Record) -> bool:
     )
 
 
-def _retold(records: Sequence[Record]) -> Iterator[str]:
+def _retold(records: Sequence[Record], mask: Mask) -> Iterator[str]:
     """Without tools' results: what a web page says is not to become a memory."""
     counts = False
     for record in records:
@@ -124,19 +158,28 @@ def _retold(records: Sequence[Record]) -> Iterator[str]:
                 if counts := _is_owners(record):
                     yield (
                         f"User, on {event.local_time.rsplit(' ', 2)[0]}: "
-                        f"{brief(event.text, MESSAGE_CHARS)}"
+                        f"{brief(mask(event.text), MESSAGE_CHARS)}"
                     )
             case Heard(_, text) if counts:
-                yield f"User: {brief(text, MESSAGE_CHARS)}"
+                yield f"User: {brief(mask(text), MESSAGE_CHARS)}"
             case Replied(status="whole") if counts:
                 yield from (
-                    [f"Assistant: {brief(event.text, MESSAGE_CHARS // 4)}"]
+                    [f"Assistant: {brief(mask(event.text), MESSAGE_CHARS // 4)}"]
                     if event.text.strip()
                     else []
                 )
                 for call in (call.unwrapped() for call in event.calls):
                     if call.name in ("remember", "forget"):
-                        yield f"Done already: {call.name} {brief(call.arguments, 600)}"
+                        yield f"Done already: {call.name} {brief(mask(call.arguments), 600)}"
+
+
+def _said(record: Record) -> Iterator[str]:
+    if isinstance(event := record.event, Said | Heard | Replied):
+        yield event.text
+    for call in (call.unwrapped() for call in event.calls) if isinstance(event, Replied) else ():
+        if call.name == "remember":
+            with suppress(msgspec.DecodeError, KeyError):
+                yield msgspec.json.decode(call.arguments, type=dict[str, str])["text"]
 
 
 def _forgotten(records: Sequence[Record]) -> Iterator[str]:
@@ -157,9 +200,20 @@ def _mark(db: Connection, chat: str, seq: int, name: str = "extracted") -> None:
     db.execute("REPLACE INTO marks SELECT id, ?, ? FROM chats WHERE id = ?", (name, seq, chat))
 
 
+def _left_out(db: Connection, chat: str) -> set[int]:
+    query = f"SELECT seq FROM marks WHERE chat = ? AND name GLOB '{LEFT_OUT}*'"
+    return {turn for (turn,) in db.execute(query, (chat,))}
+
+
+def _mark_read(db: Connection, chat: str, seq: int) -> None:
+    _mark(db, chat, seq)
+    query = f"DELETE FROM marks WHERE chat = ? AND name GLOB '{LEFT_OUT}*' AND seq <= ?"
+    db.execute(query, (chat, seq))
+
+
 def pass_over(db: Connection, chat: str) -> None:
     """What was said while extraction was off is not read once it is on."""
-    _mark(db, chat, chats.get(db, chat).head)
+    _mark_read(db, chat, chats.get(db, chat).head)
 
 
 def _after_mark(db: Connection, chat: str) -> list[Record]:

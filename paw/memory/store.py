@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,6 +10,7 @@ from msgspec import Struct
 from paw.errors import NotFound, PawError
 from paw.journal.schema import connect
 from paw.memory import notes
+from paw.memory.backlog import Backlog
 from paw.memory.changes import Changes
 from paw.memory.index import Index
 from paw.memory.notes import Stamp
@@ -23,6 +24,9 @@ MIGRATIONS = (
         id INTEGER PRIMARY KEY, path TEXT NOT NULL UNIQUE, stamp TEXT NOT NULL,
         dreamed INTEGER NOT NULL DEFAULT 0, content BLOB NOT NULL
     );
+    CREATE TABLE dreamed (
+        note TEXT NOT NULL, line BLOB NOT NULL, part TEXT NOT NULL, PRIMARY KEY (note, line, part)
+    ) WITHOUT ROWID;
     CREATE TABLE versions (
         id INTEGER PRIMARY KEY AUTOINCREMENT, path TEXT NOT NULL, at REAL NOT NULL,
         size INTEGER NOT NULL, content BLOB NOT NULL
@@ -55,6 +59,7 @@ class Store:
     def __init__(self, path: Path, root: str) -> None:
         self.root, self._db = root, connect(path, MIGRATIONS)
         self.index, self._changes = Index(self._db), Changes(root)
+        self.backlog = Backlog(self._db)
         self._due: dict[str, Stamp | None] = {}
         self._working: Iterator[None] | None = None
         self.problems: dict[str, str] = {}  # why a note cannot be read
@@ -104,37 +109,31 @@ class Store:
             raise NotFound(f"There is no version {number}.")
         return row[0], zlib.decompress(row[1])
 
-    def holding(self, text: str) -> dict[str, list[str]]:
-        """The lines of each note that have some text."""
+    def holding(self, has: Callable[[str], bool]) -> dict[str, list[str]]:
+        """The lines of each note that have something."""
         rows = self._db.execute("SELECT path, content FROM files ORDER BY path")
-        return {path: lines for path, content in rows if (lines := notes.without(content, text)[1])}
+        return {path: lines for path, content in rows if (lines := notes.without(content, has)[1])}
 
-    def scrub(self, text: str) -> list[str]:
+    def once_holding(self, has: Callable[[str], bool]) -> list[tuple[str, str]]:
+        """Those of earlier versions, each with its note's path, and once."""
+        rows = self._db.execute("SELECT path, content FROM versions ORDER BY path, id")
+        each = ((path, notes.without(zlib.decompress(content), has)[1]) for path, content in rows)
+        return list(dict.fromkeys((path, line) for path, lines in each for line in lines))
+
+    def scrub(self, has: Callable[[str], bool]) -> None:
         """Takes lines out of every version, and leaves no trace of them in the files."""
-        gone: list[str] = []
         with self._db:
             self._db.execute("BEGIN")
             for (number,) in self._db.execute("SELECT id FROM versions").fetchall():
-                kept, lines = notes.without(self.version(number)[1], text)
+                path, content = self.version(number)
+                kept, lines = notes.without(content, has)
                 if lines:
-                    gone += lines
+                    self.backlog.drop(path, lines)
                     values = len(kept), zlib.compress(kept), number
                     self._db.execute(
                         "UPDATE versions SET size = ?, content = ? WHERE id = ?", values
                     )
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        return gone
-
-    def undreamed(self) -> list[tuple[str, int, bytes]]:
-        """The oldest daily notes that have more than Dream has read, and where that starts."""
-        query = """SELECT path, dreamed, content FROM files
-            WHERE path GLOB 'memory/*' AND dreamed < length(content) ORDER BY path LIMIT 30"""
-        return self._db.execute(query).fetchall()
-
-    def mark_dreamed(self, read: Mapping[str, bytes]) -> None:
-        """Each note up to the end of what was read, if it still starts so."""
-        query = "UPDATE files SET dreamed = ?1 WHERE path = ?2 AND substr(content, 1, ?1) = ?3"
-        self._db.executemany(query, [(len(start), path, start) for path, start in read.items()])
 
     def _look(self) -> None:
         found, whole = self._changes.since_last()
@@ -177,8 +176,7 @@ class Store:
                 f"DELETE FROM versions WHERE path = ?1 AND id NOT IN ({newest})",
                 (path, VERSIONS_MAX),
             )
-            dreamed = dreamed if content.startswith(old[:dreamed]) else 0
-        row = number, path, stamp or "", dreamed, content
+        row = number, path, stamp or "", dreamed and content == old, content
         number = db.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", row).lastrowid or 0
         if content != old:
             yield from self.index.replace(number, path, content)

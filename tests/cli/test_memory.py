@@ -35,6 +35,24 @@ def test_notes_are_added_found_dreamt_restored_and_forgotten(served):
         assert served.http.get(f"/api/memory/{path}").status_code == status
 
 
+def test_short_text_is_taken_and_blank_text_is_refused_in_plain_words(served):
+    run(served, "memory", "add", "火狐")
+    assert "火狐" in run(served, "memory", "forget", "-y", "火狐")
+    assert "The text is blank" in served.cli("memory", "add", " ").stderr
+
+
+def test_a_model_that_fails_is_not_saved_and_a_search_warns_of_one_that_is(served):
+    config = served.files.parent / "agent.yaml"
+    done = served.cli("memory", "embed", "nosuch:model")
+    assert (done.returncode, "nosuch" in done.stderr) == (1, True)
+    assert not config.exists() or "nosuch" not in config.read_text()
+    run(served, "memory", "add", "The kettle is blue")
+    config.write_text("memory: {embedding_model: 'local:me/mine'}")
+    done = served.cli("memory", "search", "kettle")
+    config.write_text("")
+    assert ("blue" in done.stdout, "keywords alone" in done.stderr) == (True, True)
+
+
 def test_a_real_local_model_finds_by_meaning(stopped):
     need("onnxruntime", importlib.util.find_spec("onnxruntime"))
     stopped.start()

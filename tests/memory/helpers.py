@@ -1,4 +1,4 @@
-from paw.memory.actor import use
+from paw.memory.actor import forget, use
 
 
 async def with_backend(inside, work):
@@ -8,6 +8,29 @@ async def with_backend(inside, work):
         chats.settings,
         lambda b: work(b, chats.settings, chats.desk("memory")),
     )
+
+
+async def erase(inside, text):
+    """As `paw memory forget` does."""
+    chats = await inside.paw.chats(None)
+    return [*map(str, await forget(chats.service("memory"), chats.settings, text, "owner"))]
+
+
+async def dream(inside):
+    return await with_backend(inside, lambda b, settings, desk: b.dream(settings, desk))
+
+
+async def status(inside):
+    return await with_backend(inside, lambda b, settings, _: b.status(settings))
+
+
+def rule(inside, *rules):
+    named = ", ".join(f"r{at}: {{action: {each}}}" for at, each in enumerate(rules))
+    inside.home.agent("default").policy.write_text(f"rules: {{{named}}}")
+
+
+def sent(inside):
+    return inside.model.bodies[-1].decode()
 
 
 async def search(inside, query, k=10):

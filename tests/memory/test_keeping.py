@@ -3,18 +3,16 @@
 import pytest
 import trio
 
-from paw.journal.records import Terms
+from paw.journal.records import ChatKey, Earlier, Terms, Text
 from paw.memory.backend import Hit
 from paw.registry import Feature
-from tests.memory.helpers import chores, found, put, today, versions, with_backend
+from paw.sessions.messages import Submission
+from tests.memory.helpers import chores, erase, found, put, sent, today, versions, with_backend
+from tests.support.inside import Told
 from tests.support.model import script
 from tests.tools.helpers import use
 
 UNATTENDED = Terms(unattended=True)
-
-
-def sent(inside):
-    return inside.model.bodies[-1].decode()
 
 
 async def test_c5_saves_append_one_at_a_time_and_an_overwritten_note_can_be_restored(inside):
@@ -60,9 +58,7 @@ async def test_forgetting_reaches_the_index_and_for_the_owner_every_file(inside)
             ["- Likes tea"],
         )
         assert "Xanthoma" in "".join(await versions(inside))
-        assert await with_backend(
-            inside, lambda b, settings, _: b.forget(settings, "xanthoma", for_good=True)
-        )
+        assert await erase(inside, "xanthoma")
         assert "anthoma" not in "".join(await versions(inside))
         files = inside.home.agent("default").root.glob("memory.db*")
         assert b"anthom" not in b"".join(file.read_bytes() for file in files)
@@ -141,6 +137,35 @@ async def test_a_chat_is_read_when_it_is_compacted_without_waiting_for_quiet(ins
             await inside.ask(f"fact-{number} " + "word " * 100)
         await trio.sleep(1)
     assert "fact-0" in chores(inside, "extract")[0]
+
+
+async def test_the_compact_command_has_a_chat_read_at_once(inside):
+    async with inside.running():
+        await inside.ask("I am vegan")
+        await inside.ask("/compact")
+        await trio.sleep(1)
+        assert "vegan" in chores(inside, "extract")[0]
+
+
+async def test_a_request_with_its_own_history_is_not_read_when_it_is_compacted(inside):
+    inside.configure("context_tokens: 8000")
+    before = tuple(Earlier(role, (Text("word " * 400),)) for role in ("user", "assistant") * 15)
+    said = Submission(parts=(Text("I am Bob"),), sender="openai:default", before=before)
+    async with inside.running():
+        chats = await inside.paw.chats(None)
+        for _ in range(2):
+            await Told().finish((await chats.say(ChatKey("openai", "default", "x"), said))[1])
+        await trio.sleep(900)
+    assert chores(inside, "extract") == []
+
+
+async def test_recall_leaves_no_part_of_a_secret_where_it_cuts(inside):
+    inside.environment["OPENAI_API_KEY"] = key = "sk-live-Ab3dEf6hIj9kLm2nOp5qRs8tUv1wXy4z"
+    inside.configure("context_tokens: 4096")
+    put(inside, "memory/a.md", "boiler " + " ".join([key] * 40))
+    async with inside.running():
+        await inside.ask("boiler")
+    assert ("boiler [secret" in sent(inside), "sk-li" in sent(inside)) == (True, False)
 
 
 async def test_dream_makes_the_changes_that_the_model_names_and_reports_them(inside):
@@ -244,11 +269,11 @@ async def test_a_backend_can_be_added_or_switched_off_and_a_missing_one_fails_lo
         def __init__(self, parts):
             self.facts = []
 
-        async def remember(self, settings, facts):
+        async def remember(self, settings, facts, *, by):
             self.facts += facts
             return "the cloud"
 
-        async def search(self, settings, desk, query, k, *, patient):
+        async def search(self, settings, desk, query, k, *, patient, warn):
             return [Hit("cloud", 1, fact, 1, True) for fact in self.facts]
 
         async def aclose(self):

@@ -11,10 +11,9 @@ import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paw.errors import Unavailable
 from paw.memory import index
 from paw.memory.store import Store
-from tests.memory.helpers import found, put, search, versions, with_backend
+from tests.memory.helpers import found, put, rule, search, status, versions
 from tests.tools.helpers import use
 
 
@@ -119,12 +118,12 @@ async def test_links_and_what_policy_hides_are_not_found(inside, tmp_path):
     async with inside.running():
         assert await use(inside, "memory_search", query="zebra") == "memory/open.md:1: zebra seen"
         await inside.ask("zebra", "other")
-        status = await with_backend(inside, lambda b, settings, _: b.status(settings))
+        state = await status(inside)
     assert (b"zebra seen" in inside.model.bodies[-1], b"hidden" in inside.model.bodies[-1]) == (
         True,
         False,
     )
-    assert status["problems"] == ["memory/wide.md is not UTF-8 text. Save it as UTF-8."]
+    assert state["problems"] == ["memory/wide.md is not UTF-8 text. Save it as UTF-8."]
 
 
 async def test_a_damaged_index_is_named_and_the_chat_goes_on(inside):
@@ -175,7 +174,20 @@ def test_an_index_that_has_followed_edits_equals_a_fresh_one(tmp_path_factory, e
     fresh.close()
 
 
-def embedding_server(inside):
+def test_ids_that_edits_have_freed_are_used_again(tmp_path):
+    (tmp_path / "memory").mkdir()
+    store = Store(tmp_path / "memory.db", str(tmp_path))
+    for edit in range(90):
+        lines = (f"edit{edit} line {n}\n" for n in range(50 + edit % 7))
+        (tmp_path / f"memory/{edit % 3}.md").write_text("".join(lines))
+        while not store.sync():
+            pass
+    scores = store.index.by_words("edit89")[0]
+    assert (len(scores) < 3 * store.index.count, len(scores.nonzero()[0])) == (True, 55)
+    store.close()
+
+
+def embedding_server(inside, refusal=lambda body: None):
     """To it, a hound is a dog. Gives the (model, text) pairs that it has been sent."""
     usual, sent = inside.model.transport(), []
 
@@ -187,6 +199,8 @@ def embedding_server(inside):
 
     async def handle(request):
         body = json.loads(request.content or "{}")
+        if "messages" not in body and (code := refusal(request.content.decode())):
+            return httpx2.Response(code, json={"error": {"message": "not this"}})
         if request.url.path.endswith("/embeddings"):
             sent.extend((body["model"], text) for text in body["input"])
             await trio.sleep(1)
@@ -241,7 +255,7 @@ async def test_a_change_of_model_is_indexed_in_the_background_and_an_edit_costs_
         sent.clear()
         note.write_text("\n".join(["new", *lines, "hound"]))
         assert "hound" in (await found(inside, "dog"))[0]
-    assert [text for _, text in sent] == ["new", "dog"]
+    assert [text for _, text in sent] == ["dog", "new"]
 
 
 async def test_a_reranker_orders_the_hits_and_a_missing_model_is_named(inside):
@@ -253,5 +267,46 @@ async def test_a_reranker_orders_the_hits_and_a_missing_model_is_named(inside):
         inside.configure("memory: {rerank_model: 'openai:r'}")
         assert (await found(inside, "tea"))[-1] == "tea"
         inside.configure("memory: {embedding_model: 'local:me/mine'}")
-        with pytest.raises(Unavailable, match="paw memory embed local:me/mine"):
-            await found(inside, "tea")
+        assert "paw memory embed local:me/mine" in await use(inside, "memory_search", query="tea")
+
+
+async def test_a_provider_gets_no_secret_and_no_note_that_policy_hides(inside):
+    inside.environment["OPENAI_API_KEY"] = key = "sk-live-Ab3dEf6hIj9kLm2nOp5qRs8tUv1wXy4z"
+    bodies = []
+    embedding_server(inside, bodies.append)
+    inside.configure("memory: {embedding_model: 'openai:e', rerank_model: 'openai:r'}")
+    rule(inside, "deny, read: memory/private.md")
+    put(inside, "memory/private.md", "box pin 4471")
+    put(inside, "memory/a.md", f"box key {key}\n{'箱' * 580}{key}{'箱' * 50} box")
+    async with inside.running():
+        assert "box pin 4471" in await found(inside, f"box {key}")
+        assert (await status(inside))["awaiting_embedding"] == 0
+        assert "documents" in bodies[-1]
+        assert not any(part in "".join(bodies) for part in (key[8:14], key[-8:], "4471"))
+        rule(inside)
+        await found(inside, "dog")
+    assert any("4471" in body and "input" in body for body in bodies)
+
+
+@pytest.mark.parametrize("setting", ["embedding_model", "rerank_model"])
+async def test_keywords_answer_with_a_warning_when_a_model_is_down(inside, setting):
+    embedding_server(inside, lambda body: 503)
+    inside.configure(f"memory: {{{setting}: 'openai:e'}}")
+    put(inside, "memory/a.md", "- boiler from 1998")
+    async with inside.running():
+        output = await use(inside, "memory_search", query="boiler")
+        told = await inside.ask("boiler?")
+    assert ("HTTP 503" in output, "1998" in output) == (True, True)
+    assert b"1998" in inside.model.bodies[-1]
+    assert ("keywords alone" in "".join(told.notices)) == (setting == "embedding_model")
+
+
+@pytest.mark.parametrize("code", [400, 500])
+async def test_a_passage_that_is_always_refused_holds_up_no_other(inside, code):
+    embedding_server(inside, lambda body: code if "poison" in body else None)
+    inside.configure("memory: {embedding_model: 'openai:e'}")
+    put(inside, "memory/a.md", "\n".join(["hound", *(f"line {n}" for n in range(30)), "poison"]))
+    async with inside.running():
+        assert "hound" in (await found(inside, "dog"))[0]
+        state = await status(inside)
+    assert (state["awaiting_embedding"], state["problems"][0][:14]) == (0, "memory/a.md:32")
