@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
@@ -119,11 +120,12 @@ def append(root: str, day: date, facts: Sequence[str]) -> str:
 
 def without(data: bytes, has: Callable[[str], bool]) -> tuple[bytes, list[str]]:
     """Less the lines that have something; and those lines. UTF-16 has no lines to go by."""
-    if b"\0" in data[:8192]:
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or data.count(0) > len(data) // 4:
         return data, []
     kept, gone = list[bytes](), list[str]()
     for line in data.splitlines(keepends=True):
-        if has(shown := line.decode("utf-8-sig" if is_utf8(line) else "cp1252", "replace")):
+        bare = line.replace(b"\0", b"")
+        if has(shown := bare.decode("utf-8-sig" if is_utf8(bare) else "cp1252", "replace")):
             gone.append(shown.strip())
         else:
             kept.append(line)

@@ -98,6 +98,7 @@ async def test_whole_words_go_and_versions_are_counted_and_reported(inside):
         ("At Zoë\u2019s café.".encode("cp1252"), "Zoë's café"),
         ("At **Zoë's** café", "zoe\u2019s cafe"),
         ("我常用的浏览器是火狐", "火狐"),
+        ("At Zoë's café\0.", "Zoë's café"),
         ("Writes C++", "c++"),
     ],
 )
