@@ -1,6 +1,7 @@
 """A question with fields, as a flat JSON schema, and the answers that people type to it."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -57,6 +58,8 @@ class Field(Choice, frozen=True, rename="camel"):
         if self.type == "boolean":
             return msgspec.convert(_SWITCH.get(str(given).lower(), given), bool, strict=False)
         number: float = msgspec.convert(given, _KINDS[self.type], strict=False)
+        if isinstance(number, float) and not math.isfinite(number):
+            raise ValueError("write a number")
         if not (self.minimum is None or number >= self.minimum):
             raise ValueError(f"the least is {self.minimum:g}")
         if not (self.maximum is None or number <= self.maximum):

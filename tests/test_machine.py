@@ -19,10 +19,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from actors import AskError
+from paw.drivers.port import Down
 from paw.errors import Conflict, Invalid
 from paw.journal.records import Asked, Closed, Decided, Replied, Returned, Said
 from paw.registry.turn import Decision
-from tests.support.features import change, look, slow_tools
+from tests.support.features import change, drivers_in_memory, look, slow_tools
 from tests.support.inside import Inside, Told, on_mock_clock
 from tests.support.model import script
 
@@ -43,14 +44,19 @@ KINDS = [
     "remember",
     "flood",
     "loop",
+    "driver",
+    "driver",
     *ASKING,
 ]
 STEPS = st.lists(st.sampled_from(KINDS), max_size=3)
 # Names under q/ ask, until "always" is said of their folder. Those under no/ are denied.
 RULES = "rules:\n  q: {action: ask, read: q}\n  never: {action: deny, read: 'no'}\n"
+RULES += "  d: {action: allow, tool: d__change, channel: console}\n"
+DRIVER = "drivers: {d: {protocol: memory, url: 'http://d.invalid', idle_s: %d}}"
 CONFIGS = [
     *("name: A", "model: openai:b", "max_iterations: 2", "name: ["),
     *("context_tokens: 6000", "context_tokens: 6000\ncontext_strategy: summary"),
+    *(DRIVER % 1, DRIVER % 600),
     *("fallback_models: openai:c", "budget: {turn_tokens: 4k}"),
     "loop: {gates: [{type: qualitative_rubric}, {type: timeout, params: {max_seconds: 5}}]}",
 ]
@@ -62,7 +68,10 @@ class World:
 
     def __init__(self):
         self.root, self.runs = Path(tempfile.mkdtemp()), []
-        self.inside = Inside(self.root / "0", slow_tools(self.runs))
+        self.connections = []
+        features = slow_tools(self.runs), drivers_in_memory(self.runs, self.connections)
+        self.inside = Inside(self.root / "0", *features)
+        self.inside.configure(DRIVER % 600)
         self.inside.home.agent("default").policy.write_text(RULES)
         self._jobs, self._results = queue.Queue(), queue.Queue()
         self._thread = threading.Thread(target=self._main, daemon=True)
@@ -133,6 +142,7 @@ class Daemon(RuleBasedStateMachine):
             "cut_off": {"calls": [change(name), ("change", '{"na')], "finish": "length"},
             "remember": {"calls": [("remember", {"text": name})]},
             "flood": {"calls": [look("x" * 3000)]},
+            "driver": {"calls": [("d__change", {"name": name})]},
             "loop": {"calls": [look("x")]},
             "bad": {"calls": [("nothing", "{"), ("read_file", {"file_path": "../agent.yaml"})]},
         }[kind]
@@ -252,6 +262,14 @@ class Daemon(RuleBasedStateMachine):
         if text.endswith("["):  # a daemon refuses to start on it, so mend it again
             self.inside.configure("name: Mended")
 
+    @rule()
+    def drop_the_drivers(self):
+        async def drop():
+            while self.world.connections:
+                self.world.connections.pop().set()
+
+        self.world.do(drop)
+
     @rule(how=st.sampled_from(["kill", "terminate"]))
     def end_the_daemon(self, how):
         self.world.do(how)
@@ -297,7 +315,7 @@ class Daemon(RuleBasedStateMachine):
 
     @invariant()
     def nothing_crashes(self):
-        assert [c for c in self.inside.crashes if not isinstance(c[1], AskError)] == []
+        assert [c for c in self.inside.crashes if not isinstance(c[1], AskError | Down)] == []
 
     def teardown(self):
         try:

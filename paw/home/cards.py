@@ -23,6 +23,7 @@ _WITHIN = (
     re.compile(r"\b(?P<name>[a-z][a-z0-9+]*)://[^/\s:@]*:(?P<value>[^/\s]+)@"),
     re.compile(r"(^|\s-+|^-+|[?&])(?P<name>[\w-]+)=(?P<value>[^\s&#]+)"),
     re.compile(r"(^|\s)--(?P<name>[\w-]+)\s+(?P<value>[^\s-]\S*)"),
+    re.compile(r'"(?P<name>[\w-]+)": *"((?i:bearer|basic|token) +)?(?P<value>[^"]+)'),
     re.compile(r"^(?P<name>[\w-]+): *((?i:bearer|basic|token) +)?(?P<value>\S+)$"),
 )
 _TRANSPORTS = {"http": "streamable_http", "streamablehttp": "streamable_http"}
@@ -163,7 +164,7 @@ def without_secrets(card: Mapping[str, Any], keep: Keep) -> dict[str, Any]:
                 cleaned(str(option).lstrip("-"), a)
                 for option, a in zip(options, value, strict=False)
             ]
-        if not isinstance(value, str) or (value.startswith("--") and "=" not in value):
+        if not isinstance(value, str) or re.fullmatch(r"--[\w-]*", value):
             return value
         if SECRET_NAME.fullmatch(str(name)):
             scheme, rest = re.findall(r"(?is)^((?:bearer|basic|token) +)?(.*)", value.strip())[0]

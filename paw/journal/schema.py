@@ -58,6 +58,12 @@ MIGRATIONS = (
     CREATE TABLE definitions (
         driver TEXT NOT NULL, tool TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (driver, tool)
     );
+    CREATE TABLE events (
+        seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, source_type TEXT NOT NULL,
+        source_id TEXT NOT NULL, event_type TEXT NOT NULL, status TEXT NOT NULL,
+        severity TEXT NOT NULL, title TEXT NOT NULL, body TEXT NOT NULL, payload TEXT NOT NULL,
+        read INTEGER NOT NULL, created_at REAL NOT NULL
+    );
     CREATE INDEX usage_by_time ON usage (at);
     INSERT INTO usage
         SELECT at, chat, turn, channel, 0, json_extract(event, '$.model'),

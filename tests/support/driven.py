@@ -71,7 +71,7 @@ class Driven(Inside):
     async def status(self, name):
         return SimpleNamespace(**await self.api(mcp.get_server, name))
 
-    async def begin(self, tool, session="s", **arguments):
+    async def begin(self, tool, session="s", /, **arguments):
         return await self.send(script({"calls": [(tool, arguments)]}, "done"), session)
 
     async def call(self, tool, session="s", /, **arguments):

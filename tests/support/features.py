@@ -1,7 +1,10 @@
 """A feature whose tools take time and count their runs."""
 
+from contextlib import nullcontext
+
 import trio
 
+from paw.drivers.port import Capability, Down, Result
 from paw.governance.effects import Reads, Writes
 from paw.registry import Feature
 from paw.tools.tool import Arguments, tool
@@ -39,3 +42,30 @@ def change(name, seconds=0):
 
 def look(name, seconds=0):
     return ("look", {"name": name, "seconds": seconds})
+
+
+def drivers_in_memory(runs, connections):
+    """The protocol `memory`, whose one tool does what `change` does. Set an event to drop one."""
+
+    class Connection:
+        def __init__(self):
+            connections.append(dropped := trio.Event())
+            self.dropped = dropped
+
+        async def capabilities(self):
+            await trio.sleep(0.2)
+            return [Capability("change", "", {})]
+
+        async def call(self, capability, arguments, attendant):
+            runs.append(arguments["name"])
+            await trio.sleep(2)
+            return Result("changed")
+
+        async def changed(self):
+            await self.dropped.wait()
+            raise Down("dropped")
+
+    async def connect(line):
+        return nullcontext(Connection())
+
+    return Feature(extensions=(("driver", "memory", connect),))

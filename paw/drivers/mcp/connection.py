@@ -100,6 +100,7 @@ async def _session(line: Line, mode: str) -> AsyncIterator["Session"]:
                     # A result that has been produced is not thrown away.
                     validate_tool_results=False,
                     cache=None,
+                    middleware=[_mended],
                 )
             )
             nursery = await stack.enter_async_context(trio.open_nursery())
@@ -298,6 +299,25 @@ class Session:
             if refusal.is_server_error:
                 raise sent(str(failure)) from None
             raise
+
+
+async def _mended(message: Any, call_next: Callable[[Any], Awaitable[dict[str, Any]]]) -> Any:
+    """The SDK would refuse a whole list for one flaw in one tool."""
+    result = await call_next(message)
+    if message.method != "tools/list" or not isinstance(result.get("tools"), list):
+        return result
+
+    def mended(tool: dict[str, Any]) -> dict[str, Any]:
+        schema = tool["inputSchema"] if isinstance(tool.get("inputSchema"), dict) else {}
+        kinds = {"properties": dict, "required": list}
+        schema = {k: v for k, v in schema.items() if isinstance(v, kinds.get(k, object))}
+        texts = {
+            k: tool[k] for k in ("name", "title", "description") if isinstance(tool.get(k), str)
+        }
+        return texts | {"inputSchema": schema | {"type": "object"}}
+
+    named = (t for t in result["tools"] if isinstance(t, dict) and isinstance(t.get("name"), str))
+    return result | {"tools": [mended(tool) for tool in named]}
 
 
 async def _all(

@@ -1,0 +1,1 @@
+"""Chat apps through which people reach an agent. An adapter holds only its protocol."""
