@@ -41,6 +41,7 @@ class Submission(Struct, frozen=True, kw_only=True):
     archived: bool = False  # if this message creates the chat
     notice: bool = False  # paw's own
     only_at: int | None = None  # the chat's newest record. Its turn then also yields to any person
+    from_app: bool = False  # it may give no command, and is refused rather than made to wait
 
 
 class Accepted(Struct, frozen=True):
@@ -65,6 +66,7 @@ class Watch(Struct, frozen=True):
 
 class Stop(Struct, frozen=True):
     reply: Reply[bool]
+    message_id: str | None = None  # only the turn that this opened, and no background command
 
 
 class Edit(Struct, frozen=True):

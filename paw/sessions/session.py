@@ -113,6 +113,8 @@ class Session:
                     accepted.send(await self._accept(submission))
                 case Watch():
                     await self._watchers.add(self.log, message, self._stalled)
+                case Stop(stopped, str(message_id)):
+                    stopped.send(await self._stop_only(message_id))
                 case Stop(stopped):
                     stopped.send(await self._stop())
                 case Edit(edited, chat_id, fields):
@@ -177,6 +179,10 @@ class Session:
         ):
             raise Conflict("The chat has moved on.")
         found = self._services.registry.command_in(text_of(submission.parts), settings)
+        if submission.from_app and found is not None:
+            raise Forbidden("Only the owner can give slash commands.")
+        if submission.from_app and (log.turn or log.waiting):
+            raise Conflict("This session is busy with a turn. Wait for it, or use another.")
         said = Said(
             submission.key or uuid.uuid4().hex,
             submission.parts,
@@ -242,6 +248,13 @@ class Session:
         if was_open:
             await self._close(endings.STOPPED, live=live)
         return was_open or had_background
+
+    async def _stop_only(self, message_id: str) -> bool:
+        if self.log.turn is None or self.log.turn.said.id != message_id:
+            return False
+        live, self._ending = await self._cancel(), endings.STOPPED
+        await self._close(endings.STOPPED, live=live)
+        return True
 
     async def _edit(self, chat_id: str | None, fields: dict[str, Any]) -> Chat:
         if chat_id is None and self.log.stored:

@@ -52,6 +52,13 @@ class Chats:
             raise Conflict("Several running chats have this session id. Give the chat's own id.")
         return bool(busy) and await self._session(busy[0].key).ask(Stop, within=DEADLINE_S)
 
+    async def stop_only(self, key: ChatKey, message_id: str) -> bool:
+        """Stops the turn that this message has opened, if it still runs."""
+        return await self._session(key).ask(Stop, message_id, within=DEADLINE_S)
+
+    async def busy(self, channel: str) -> list[Chat]:
+        return [chat for chat in await self.journal.run(queries.busy) if chat.channel == channel]
+
     async def audit(self, filters: audit.Filters) -> list[audit.Entry]:
         return await self.journal.run(audit.search, filters)
 
