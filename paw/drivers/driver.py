@@ -166,6 +166,7 @@ class Clock:
     def __init__(self, attendant: Attendant, timeout_s: float) -> None:
         self._attendant, self._timeout_s, self._questions = attendant, timeout_s, 0
         self.chat, self._last = attendant.chat, trio.current_time() + PATIENCE * timeout_s
+        self.channel = attendant.channel
         self.scope = trio.move_on_at(trio.current_time() + timeout_s)
 
     async def progress(self, text: str) -> None:

@@ -11,6 +11,7 @@ from paw.errors import PawError
 
 CAPABILITIES_MAX = 2000
 MESSAGE_BYTES_MAX = 32 * 2**20
+CHANNEL_KEY = "paw/channel"  # tells another paw, or this one, where the calling turn came from
 
 
 class Down(PawError):
@@ -56,6 +57,9 @@ class Result(Struct, frozen=True):
 
 class Attendant(Protocol):
     """Who waits for a call."""
+
+    @property
+    def channel(self) -> str: ...
 
     @property
     def chat(self) -> str: ...

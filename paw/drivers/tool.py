@@ -126,6 +126,7 @@ class DriverTool(Tool[Given]):
 class Attending:
     def __init__(self, driver: str, scope: Scope) -> None:
         self._driver, self._scope, self.chat = driver, scope, scope.chat.id
+        self.channel = scope.chat.channel
 
     async def progress(self, text: str) -> None:
         await self._scope.caller.show(self._scope.settings.mask(f"{text}\n"))

@@ -24,6 +24,7 @@ from paw.drivers.line import Line
 from paw.drivers.mcp import content, stdio
 from paw.drivers.port import (
     CAPABILITIES_MAX,
+    CHANNEL_KEY,
     MESSAGE_BYTES_MAX,
     Attendant,
     Capability,
@@ -213,8 +214,10 @@ class Session:
                     return await self._resources(arguments)
                 if capability.kind == "prompts":
                     return await self._prompts(arguments)
+                is_paw = (server := self.client.server_info) is not None and server.name == "paw"
+                origin: Any = {CHANNEL_KEY: attendant.channel} if is_paw else None
                 result = await self.client.call_tool(
-                    capability.name, dict(arguments), None, progress
+                    capability.name, dict(arguments), None, progress, meta=origin
                 )
                 return content.of_call(result)
         except MCPError as error:
