@@ -11,12 +11,13 @@ import quart
 from quart import Request, Response
 from quart.wrappers.base import BaseRequestWebsocket
 from quart_trio import QuartTrio
+from quart_trio.asgi import TrioASGIHTTPConnection
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.routing import MapAdapter, PathConverter
 
 from actors import AskError, OutcomeUnknown
 from paw.api import guard, openapi
-from paw.api.call import Call
+from paw.api.call import Call, Delegated
 from paw.errors import Invalid, PawError, TooLarge
 from paw.registry.routes import Route
 from paw.workspaces.operations import Operations
@@ -28,7 +29,17 @@ UPLOAD_BYTES_MAX = 128 * 2**20
 ALWAYS = {"X-Content-Type-Options": "nosniff"}
 
 
+class Exchange(TrioASGIHTTPConnection):
+    async def _send_response(self, send: Any, response: Any) -> None:
+        if isinstance(response, Delegated):
+            await response.send_with(send)
+        else:
+            await super()._send_response(send, response)
+
+
 class App(QuartTrio):
+    asgi_http_class = Exchange
+
     def create_url_adapter(self, request: BaseRequestWebsocket | None) -> MapAdapter | None:
         """Routes by path alone. Werkzeug would fail on an odd Host before the guard saw it."""
         if request is None:
@@ -154,7 +165,7 @@ def _preflight(request: Request) -> Response:
 
 
 def _refusal(request: Request, error: Exception) -> Response:
-    status, detail = _explain(error)
+    status, detail = explain(error)
     if request.path.startswith("/v1/"):  # OpenAI's clients know only their own form
         kind = "invalid_request_error" if status < 500 else "server_error"
         body = {"error": {"message": detail, "type": kind, "param": None, "code": None}}
@@ -168,7 +179,7 @@ def _refusal(request: Request, error: Exception) -> Response:
     return response
 
 
-def _explain(error: Exception) -> tuple[int, str]:
+def explain(error: Exception) -> tuple[int, str]:
     match error:
         case PawError():
             return error.status, str(error)

@@ -1,7 +1,7 @@
 """What a route's handler is given, and the helpers that handlers share."""
 
-from collections.abc import AsyncIterator, Callable
-from typing import TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from quart import Request, Response
@@ -55,6 +55,25 @@ class ModelSlot(Struct):
     @classmethod
     def of(cls, name: str | None) -> "ModelSlot | None":
         return cls(*name.partition(":")[::2]) if name else None
+
+
+class Delegated(Response):
+    """An answer that an ASGI app gives, status and all. Only the headers are taken from here."""
+
+    def __init__(self, answer: Callable[[Any], Awaitable[None]]) -> None:
+        super().__init__()
+        self.headers.clear()
+        self._answer = answer
+
+    async def send_with(self, send: Callable[[Any], Awaitable[None]]) -> None:
+        own = [(name.lower().encode(), value.encode("latin-1")) for name, value in self.headers]
+
+        async def with_headers(event: dict[str, Any]) -> None:
+            await send(
+                event | {"headers": [*event["headers"], *own]} if "status" in event else event
+            )
+
+        await self._answer(with_headers)
 
 
 def event_stream(body: AsyncIterator[bytes], headers: dict[str, str]) -> Response:

@@ -53,14 +53,7 @@ class OfPath(Struct):
 @routes.add("GET", "/api/memory/search")
 async def search_memory(call: Call, query: Query) -> list[Found] | Response:
     """Short passages of the notes, the best first. `X-Warning` says if a model has failed."""
-    warnings = list[str]()
-    hits = await _use(
-        call,
-        lambda b, settings, desk: b.search(
-            settings, desk, query.q, query.k, patient=True, warn=warnings.append
-        ),
-    )
-    found = [Found(hit.path, hit.line, hit.text, hit.score) for hit in hits]
+    found, warnings = await search(call, query)
     if not warnings:
         return found
     body = (await call.chats()).settings.mask.json(json.encode(found))
@@ -134,6 +127,18 @@ async def restore_version(call: Call, number: str) -> dict[str, str]:
             call, lambda files, settings: files.restore(settings, _number(number))
         )
     }
+
+
+async def search(call: Call, query: Query) -> tuple[list[Found], list[str]]:
+    """With a warning for each model that has failed."""
+    warnings = list[str]()
+    hits = await _use(
+        call,
+        lambda b, settings, desk: b.search(
+            settings, desk, query.q, query.k, patient=True, warn=warnings.append
+        ),
+    )
+    return [Found(hit.path, hit.line, hit.text, hit.score) for hit in hits], warnings
 
 
 def _number(text: str) -> int:

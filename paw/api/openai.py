@@ -142,11 +142,11 @@ class Answer:
             for item in batch:
                 if isinstance(item.frame, frames.Response | frames.Interrupted):
                     last = item.frame
-        if (error := _error(last)) is not None:
+        if (error := error_of(last)) is not None:
             return 502, error
         assert isinstance(last, frames.Response)
-        message = {"role": "assistant", "content": _joined(last, "message")}
-        if reasoning := _joined(last, "reasoning"):
+        message = {"role": "assistant", "content": joined(last, "message")}
+        if reasoning := joined(last, "reasoning"):
             message["reasoning_content"] = reasoning
         choice = {"index": 0, "message": message, "finish_reason": _finish(last)}
         whole = {"object": "chat.completion", "choices": [choice], "usage": _usage(last)}
@@ -168,7 +168,7 @@ class Answer:
         match frame:
             case frames.Approval(status="pending"):  # this protocol has only text to say it in
                 self._sent[frame.request_id] = "content"
-                return self._chunk({"content": _question(frame)})
+                return self._chunk({"content": question(frame)})
             case frames.Heartbeat():
                 return b": waiting\n\n"
             case frames.Message(status="in_progress") if frame.type != "notice":
@@ -193,7 +193,7 @@ class Answer:
             case frames.Missed():
                 return _event(_failure("The client read too slowly.", "INTERRUPTED"))
             case frames.Interrupted() | frames.Response(status="failed" | "cancelled"):
-                return _event(_error(frame))
+                return _event(error_of(frame))
             case frames.Response(status="completed"):
                 usage = {"object": "chat.completion.chunk", "choices": [], "usage": _usage(frame)}
                 return self._chunk({}, _finish(frame)) + _event(self._head | usage) * with_usage
@@ -204,7 +204,7 @@ class Answer:
         return _event(self._head | {"object": "chat.completion.chunk", "choices": choices})
 
 
-def _question(approval: frames.Approval) -> str:
+def question(approval: frames.Approval) -> str:
     quoted = "".join(f"    {line}\n" for line in approval.exact_target.splitlines())
     how = f"Answer with `paw approvals approve {approval.request_id[:8]}`, or `deny`."
     return f"\n\nThis waits for approval:\n\n{quoted}\n{how}"
@@ -218,7 +218,7 @@ def _text(content: frames.Content) -> str:
     return f"[File: {content.file_url}]" if content.file_url else content.text or ""
 
 
-def _joined(response: frames.Response, kind: frames.Kind) -> str:
+def joined(response: frames.Response, kind: frames.Kind) -> str:
     parts = (
         part for message in response.output if message.type == kind for part in message.content
     )
@@ -236,7 +236,7 @@ def _usage(response: frames.Response) -> dict[str, int]:
     return counts | {"total_tokens": sum(counts.values())}
 
 
-def _error(last: frames.Response | frames.Interrupted | None) -> dict[str, Any] | None:
+def error_of(last: frames.Response | frames.Interrupted | None) -> dict[str, Any] | None:
     if isinstance(last, frames.Response):
         if last.status == "cancelled":
             return _failure("The turn was stopped before its answer was whole.", "STOPPED")
