@@ -26,11 +26,12 @@ class NoDaemon(PawError):
 
 class Client:
     def __init__(self, home: Home, url: str, agent: str | None = None) -> None:
-        self.home = home
+        self.home, self.url = home, url
         headers = {b"Authorization": f"Bearer {lock.token(home, os.environ)}".encode()}
+        self.headers = headers | ({b"X-Agent-Id": quote(agent).encode()} if agent else {})
         self._http = httpx2.Client(
             base_url=f"{url}/api",
-            headers=headers | ({b"X-Agent-Id": quote(agent).encode()} if agent else {}),
+            headers=self.headers,
             timeout=180,
             trust_env=False,  # no proxy gets the token
             verify=False,  # the daemon speaks plain HTTP, and loading certificates is slow
@@ -52,14 +53,14 @@ class Client:
         self, method: str, path: str, body: object, headers: Any = None, **query: Any
     ) -> Iterator[httpx2.Response]:
         with self._http.stream(method, path, json=body, params=query, headers=headers) as response:
-            if response.status_code == 401:
-                raise PawError("The daemon has another token. Set PAW_TOKEN as it was set for it.")
             if response.is_error:
-                raise _refusal(response)
+                raise refusal(response)
             yield response
 
 
-def _refusal(response: httpx2.Response) -> PawError:
+def refusal(response: httpx2.Response) -> PawError:
+    if response.status_code == 401:
+        return PawError("The daemon has another token. Set PAW_TOKEN as it was set for it.")
     try:
         detail = json.loads(response.read())["detail"]
     except (ValueError, LookupError, TypeError):

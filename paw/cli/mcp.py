@@ -164,6 +164,15 @@ def remove(name: str, agent: str | None) -> None:
     click.echo(harmless(connect(agent).call("DELETE", f"/mcp/{segment(name)}")["message"]))
 
 
+@mcp.command()
+@agent_option
+def serve(agent: str | None) -> None:
+    """Offer paw itself as an MCP server, on standard input and output."""
+    from paw.cli import mcp_serve  # only this command needs trio
+
+    mcp_serve.run(agent)
+
+
 def _pasted(given: str) -> str:
     if given.lstrip()[:1] in '{"`':
         return given
