@@ -1,6 +1,20 @@
 """Everything that paw ships with, as entries for the registry."""
 
-from paw.api import agents, chats, console, mcp, memory, models, openai, system, trust, usage
+from paw.api import (
+    agents,
+    channels,
+    chats,
+    console,
+    mcp,
+    mcp_server,
+    memory,
+    models,
+    openai,
+    system,
+    trust,
+    usage,
+)
+from paw.channels import feature as channelling
 from paw.drivers import feature as driving
 from paw.loops import coding, goal, mission, modes
 from paw.memory import feature as remembering
@@ -52,6 +66,7 @@ BUILT_IN = (
     compaction.FEATURE,
     remembering.FEATURE,
     driving.FEATURE,
+    channelling.FEATURE,
     modes.FEATURE,
     Feature(modes=(goal.MODE, mission.MODE, coding.MODE)),
     Feature(
@@ -64,6 +79,8 @@ BUILT_IN = (
             *trust.routes,
             *memory.routes,
             *mcp.routes,
+            *channels.routes,
+            *mcp_server.routes,
             *models.routes,
             *usage.routes,
         )

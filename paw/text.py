@@ -23,3 +23,8 @@ def brief(text: str, chars: int) -> str:
     """Its start, on one line."""
     line = " ".join(text[: 4 * chars].split())
     return line if len(line) <= chars and len(text) <= 4 * chars else f"{line[:chars]}…"
+
+
+def spelled_out(text: str) -> str:
+    """For what is to be approved: a character that would not show is written as its escape."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)

@@ -6,7 +6,20 @@ import sys
 import click
 
 from paw import __version__
-from paw.cli import agents, chats, config, daemon, mcp, memory, models, setup, talk, tree, trust
+from paw.cli import (
+    agents,
+    channels,
+    chats,
+    config,
+    daemon,
+    mcp,
+    memory,
+    models,
+    setup,
+    talk,
+    tree,
+    trust,
+)
 from paw.cli.terminal import harmless
 from paw.errors import PawError
 
@@ -31,6 +44,7 @@ for command in (
     daemon.token,
     agents.agents,
     chats.chats,
+    channels.channels,
     mcp.mcp,
     memory.memory,
     models.models,

@@ -15,10 +15,10 @@ from paw.cli.terminal import (
     note,
     show_json,
     show_table,
-    spelled_out,
     yes_option,
 )
 from paw.errors import Invalid, PawError
+from paw.text import spelled_out
 
 PASTE_BYTES_MAX = 1_000_000
 
@@ -162,6 +162,15 @@ def allow(name: str, agent: str | None, yes: bool) -> None:
 def remove(name: str, agent: str | None) -> None:
     """Stop it, and remove its card, its secrets and the rules that allow its tools."""
     click.echo(harmless(connect(agent).call("DELETE", f"/mcp/{segment(name)}")["message"]))
+
+
+@mcp.command()
+@agent_option
+def serve(agent: str | None) -> None:
+    """Offer paw itself as an MCP server, on standard input and output."""
+    from paw.cli import mcp_serve  # only this command needs trio
+
+    mcp_serve.run(agent)
 
 
 def _pasted(given: str) -> str:

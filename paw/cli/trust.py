@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from paw.cli.client import Client, connect
-from paw.cli.terminal import agent_option, as_json, note, show_json, show_table, spelled_out
+from paw.cli.terminal import agent_option, as_json, note, show_json, show_table
 from paw.errors import Conflict, NotFound, PawError
 from paw.home.layout import Home
+from paw.text import spelled_out
 
 if TYPE_CHECKING:
     from paw.governance.explain import Kind

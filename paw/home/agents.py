@@ -45,7 +45,8 @@ def create(
                 if source.is_file() and source.resolve().is_relative_to(like.files.resolve()):
                     (draft.files / name).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(source, draft.files / name)
-        yamlfile.edit(draft.config, AgentConfig, {"version": 1, **keys})
+        apart = {"channels": None} if like else {}  # two agents would take each other's messages
+        yamlfile.edit(draft.config, AgentConfig, {"version": 1, **apart, **keys})
         draft.root.rename(home.agents / agent_id)
     except Invalid as error:
         raise Invalid(str(error).replace(f"{draft.root}/", "")) from None

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, model_validator
 
 from paw.home.cards import Cards
+from paw.home.channels import Channels
 from paw.home.fields import (
     Count,
     Host,
@@ -126,6 +127,13 @@ class AgentConfig(Section):
     budget: BudgetConfig = BudgetConfig.model_validate({})
     loop: LoopConfig = LoopConfig.model_validate({})
     coding: CodingConfig = CodingConfig.model_validate({})
+    channels: Channels = Field({}, description="Chat apps, by name.")
+    guest_tools: Annotated[tuple[Name, ...], Many] = Field(
+        (), description="The tools that guests and groups get, with * as a wildcard."
+    )
+    guest_prompt_files: Annotated[tuple[str, ...], Many] = Field(
+        ("SOUL.md",), max_length=32, description="The files that open their prompts."
+    )
     drivers: Cards = Field({}, description="MCP servers, by name.")
 
 

@@ -7,7 +7,7 @@ import re
 import zoneinfo
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 from urllib.parse import SplitResult, urlsplit
 
 from pydantic import (
@@ -121,6 +121,10 @@ def _tidy(data: object, known: Collection[str] | None = None) -> object:
             raise PydanticCustomError("key", "this paw reads only version 1", {"key": key})
         tidy[name] = value
     return {name: value for name, value in tidy.items() if not _is_blank(value)}
+
+
+def tidied(data: dict[str, Any]) -> dict[str, Any]:
+    return cast(dict[str, Any], _tidy(data))
 
 
 def lower_case(value: object) -> object:

@@ -58,6 +58,19 @@ MIGRATIONS = (
     CREATE TABLE definitions (
         driver TEXT NOT NULL, tool TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (driver, tool)
     );
+    CREATE TABLE post (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT NOT NULL, kind TEXT NOT NULL,
+        lane TEXT NOT NULL, item TEXT NOT NULL
+    );
+    CREATE INDEX post_by_lane ON post (channel, kind, lane);
+    CREATE TABLE channel_marks (
+        channel TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, until REAL,
+        PRIMARY KEY (channel, key)
+    ) WITHOUT ROWID;
+    CREATE TABLE people (
+        channel TEXT NOT NULL, id TEXT NOT NULL, name TEXT NOT NULL, role TEXT NOT NULL,
+        code TEXT NOT NULL, at REAL NOT NULL, PRIMARY KEY (channel, id)
+    );
     CREATE TABLE events (
         seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, source_type TEXT NOT NULL,
         source_id TEXT NOT NULL, event_type TEXT NOT NULL, status TEXT NOT NULL,

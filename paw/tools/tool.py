@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, Generic, Literal, Protocol, TypedDict, TypeVar, Unpack, cast
 
 import msgspec
@@ -25,6 +26,7 @@ T = TypeVar("T")
 Preview = Callable[[A, Grant], str]  # what the owner is shown of a call, such as its diff
 
 OUTPUT_BYTES_MAX = 50_000
+EVERYONES = ("get_current_time", "recall_history", "find_tools", "call_tool")
 
 
 class ToolError(Exception):
@@ -160,12 +162,17 @@ class Tool(Generic[A]):
         needs = self._gating
         return (
             settings.agent.tools.get(self.key, needs.get("by_default", True))
-            and (audience == OWNER or not needs.get("owner_only"))
+            and (audience == OWNER or self._is_for_guests(settings))
             and not (needs.get("modes") and modes.isdisjoint(needs["modes"]))
             and not (needs.get("skills") and skills.isdisjoint(needs["skills"]))
             and all(feature in settings.agent.features for feature in needs.get("features", ()))
             and bool(needs.get("configured", bool)(settings))
         )
+
+    def _is_for_guests(self, settings: Settings) -> bool:
+        granted = (*EVERYONES, *settings.agent.guest_tools)
+        is_granted = any(fnmatchcase(self.key, pattern) for pattern in granted)
+        return is_granted and not self._gating.get("owner_only")
 
 
 def tool(

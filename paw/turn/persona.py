@@ -1,5 +1,6 @@
 """The built-in parts of the system prompt, and the introduction on an agent's first turn."""
 
+from paw.journal.records import OWNER
 from paw.registry import Feature, PromptPart
 from paw.registry.hooks import Hook, Phase
 from paw.registry.prompt import read
@@ -27,9 +28,9 @@ def identity(turn: Turn) -> str:
 
 def persona_files(turn: Turn) -> str:
     """In a small window the longest are cut, so that the chat has room."""
-    files = {
-        name: read(turn, name, FILE_BYTES_MAX) for name in turn.settings.agent.system_prompt_files
-    }
+    agent = turn.settings.agent
+    names = agent.system_prompt_files if turn.audience == OWNER else agent.guest_prompt_files
+    files = {name: read(turn, name, FILE_BYTES_MAX) for name in names}
     room = int(WINDOW_SHARE * turn.window)
     for at, name in enumerate(sorted(files, key=lambda name: len(files[name]))):
         if tokens_in(files[name]) > (share := room // (len(files) - at)):
@@ -39,12 +40,14 @@ def persona_files(turn: Turn) -> str:
 
 
 def surroundings(turn: Turn) -> str:
+    if turn.audience != OWNER:
+        return "Others than your owner read this chat. You have only what was granted for them."
     return f"Your work folder is {turn.settings.folder.files}." if turn.tools else ""
 
 
 async def introduce(turn: Turn) -> None:
     is_due = turn.first_run and not turn.resumed and "write_file" in turn.tools
-    if is_due and not read(turn, "PROFILE.md", FILE_BYTES_MAX):
+    if is_due and turn.audience == OWNER and not read(turn, "PROFILE.md", FILE_BYTES_MAX):
         turn.notices.append(INTRODUCTION)
 
 

@@ -10,6 +10,8 @@ import trio
 from msgspec import Struct
 
 from actors import Actor, NotDelivered, Ref, Reply
+from paw.channels import orders
+from paw.channels.switchboard import Review
 from paw.errors import Conflict, PawError, StorageError
 from paw.home import agents
 from paw.home.layout import DEFAULT_AGENT, Home
@@ -67,6 +69,9 @@ async def roster(
             disabled.remove(agent)
             with suppress(NotDelivered):
                 workspace.recovery.ref.send_nowait(Wake())
+        if current.agent.channels:
+            with suppress(NotDelivered):
+                workspace.services[orders.SERVICE].send_nowait(Review())
         return workspace, current
 
     async def create(order: Create) -> str:
@@ -87,8 +92,9 @@ async def roster(
         return agents.discard(home, folder)
 
     for agent in home.agent_ids():
-        if has_unfinished_work(home.agent(agent).database):
-            with suppress(PawError):
+        with suppress(PawError):
+            has_channels = bool((await look_up(agent)).agent.channels)
+            if has_channels or has_unfinished_work(home.agent(agent).database):
                 await open_(agent)
     async for message in me:
         try:

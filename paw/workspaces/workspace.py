@@ -4,6 +4,8 @@ import logging
 from contextlib import suppress
 
 from actors import Actor, NotDelivered, Ref
+from paw.channels import switchboard
+from paw.channels.office import Reach
 from paw.errors import PawError
 from paw.governance.governor import governor
 from paw.home.layout import AgentFolder
@@ -44,7 +46,7 @@ class Workspace(Supervisor):
         files = Child(scribe, mailbox=256)
         sandboxes = Sandboxes(launcher)
         self.folder, self.journal, self.governor = folder, Journal(store.ref), gate.ref
-        self.gateway = gateway
+        self.gateway, self.extensions = gateway, registry.extensions
         parts = Parts(
             folder=folder,
             settings=settings,
@@ -80,6 +82,13 @@ class Workspace(Supervisor):
             live_max=4096,
             budget=Budget(5, 60),
         )
+        reach = Reach(
+            parts,
+            lambda key: self.sessions[key].ref,
+            lambda text, now: (registry.command_in(text, now) or (None,))[0],
+        )
+        channels, board = switchboard.make(reach)
+        self.services[board.name] = board.ref
         self.recovery = Child(recovery, self.journal, self.sessions, mailbox=1, grace_s=0)
         super().__init__(
             "one_for_one",
@@ -89,6 +98,8 @@ class Workspace(Supervisor):
             sandboxes.supervisor,
             *(child for children in added.values() for child in children),
             self.sessions,
+            channels,
+            board,
             self.recovery,
         )
 

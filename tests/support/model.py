@@ -63,6 +63,7 @@ class ScriptedModel:
         self.chores = []  # (kind, request) of background work
         # For each kind of chore: a step, or a function of its text that gives one.
         self.answers = {}
+        self.fixed = {}  # the answer to a message that is too short to hold its script
         self._attempts = Counter()
 
     def respond(self, url, headers, body):
@@ -79,6 +80,8 @@ class ScriptedModel:
         if problem := _malformed(request["messages"]):
             return 400, {}, [(0, json.dumps({"error": {"message": problem}}).encode())]
         key, step = _step_for(request["messages"])
+        if self.fixed and (text := self.fixed.get(words_of(request["messages"][-1]))):
+            step = {"text": text}
         self._attempts[key] += 1
         fault = step.get("fault") if self._attempts[key] <= step.get("times", 1e9) else None
         if isinstance(fault, int):

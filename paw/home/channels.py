@@ -1,0 +1,56 @@
+"""What `agent.yaml` may say of a channel, whatever its platform."""
+
+import json
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, model_validator
+
+from paw.home.fields import Lower, Many, Name, Named, Section, spelling, tidied
+
+OWN_NAMES = ("console", "openai", "mcp", "paw", "cron", "schedule")  # of chats and of senders
+Ids = Annotated[tuple[Annotated[str, Field(max_length=320)], ...], Many, Field(max_length=10_000)]
+Seconds = Annotated[float, Field(ge=0, le=60)]
+
+
+class ChannelConfig(Section):
+    type: Name | None = Field(None, description="The platform, if the channel has another name.")
+    enabled: bool = Field(True, description="A disabled one is not connected.")
+    allow_from: Ids = Field((), description="The ids of those who may write.")
+    owners: Ids = Field((), description="Those who count as you. All others are guests.")
+    dm_policy: Annotated[Literal["pairing", "allowlist", "open", "closed"], Lower] = Field(
+        "pairing", description="Who may write directly."
+    )
+    group_policy: Annotated[Literal["allowlist", "open", "closed"], Lower] = Field(
+        "allowlist", description="Who is heard in a group."
+    )
+    groups: Ids = Field((), description="Groups in which all members are heard.")
+    require_mention: bool = Field(True, description="Whether a group must address the agent.")
+    previews: bool = Field(True, description="Whether an answer shows while it is written.")
+    debounce_s: Seconds = Field(0, description="How long a message waits for the next.")
+    media_wait_s: Seconds = Field(5, description="How long a file waits for its text.")
+    options: dict[str, Any] = Field({}, repr=False)  # all other keys, which its adapter reads
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        own = {
+            k: v for k, v in data.items() if spelling(k) in cls.model_fields.keys() - {"options"}
+        }
+        rest = {k: v for k, v in data.items() if k not in own}
+        return tidied(own) | {"options": json.loads(json.dumps(tidied(rest)))}  # as plain text
+
+
+def _name(text: str) -> str:
+    if text in OWN_NAMES or not re.fullmatch("[a-z][a-z0-9_]{0,39}", text):
+        raise ValueError(
+            f"a name has up to 40 letters, digits and _, and is none of {', '.join(OWN_NAMES)}"
+        )
+    return text
+
+
+Channels = Annotated[
+    dict[Annotated[Name, AfterValidator(_name)], ChannelConfig], Named, Field(max_length=64)
+]
