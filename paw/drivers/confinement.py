@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 import trio
 
@@ -67,30 +67,47 @@ def view(
 
 async def reach(parts: Parts, driver: str, hosts: Sequence[str], host: str, port: int) -> list[str]:
     """The hosts that its card names, and those that the agent's policy allows."""
-    terms = Terms(level="auto", granted=tuple(Lesson("connect", each) for each in hosts))
 
-    async def judge(*effects: Connects) -> None:
-        verdict: Verdict = await parts.governor.ask(
-            Judge, driver, effects, None, terms, NOBODY, within=90
-        )
-        entry = audit.Entry(
-            at=time.time(),
-            chat="",
-            sender="driver",
-            tool=driver,
-            call="",
-            kind="verdict",
-            decision="allow" if verdict.decision == "allow" else "deny",
-            target=verdict.mask(verdict.target) if verdict.mask else "",
-            rule=verdict.rule,
-            reason=verdict.mask(verdict.reason) if verdict.mask else verdict.reason,
-        )
-        await parts.journal.run(audit.add, [entry])
+    async def check(*effects: Connects) -> None:
+        verdict = await judge(parts, driver, hosts, effects)
+        await record(parts, driver, verdict)
         if verdict.decision != "allow":
             raise Forbidden(f"{verdict.reason} The card of {driver} can list it under hosts.")
 
-    await judge(Connects(host, port))
-    found = await trio.socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    return await resolve(Connects(host, port), check)
+
+
+async def resolve(name: Connects, check: Callable[..., Awaitable[None]]) -> list[str]:
+    """The name is checked before it is looked up, since a look-up can carry data too."""
+    await check(name)
+    found = await trio.socket.getaddrinfo(name.host, name.port, type=socket.SOCK_STREAM)
     addresses = list(dict.fromkeys(str(info[4][0]) for info in found))[:16]
-    await judge(*(Connects(host, port, address=address) for address in addresses))
+    await check(*(Connects(name.host, name.port, address=address) for address in addresses))
     return addresses
+
+
+async def judge(
+    parts: Parts, driver: str, hosts: Sequence[str], effects: tuple[Connects, ...]
+) -> Verdict:
+    terms = Terms(level="auto", granted=tuple(Lesson("connect", each) for each in hosts))
+    verdict: Verdict = await parts.governor.ask(
+        Judge, driver, effects, None, terms, NOBODY, within=90
+    )
+    return verdict
+
+
+async def record(parts: Parts, driver: str, verdict: Verdict) -> None:
+    """Nobody is there to ask, so a question counts as a denial."""
+    entry = audit.Entry(
+        at=time.time(),
+        chat="",
+        sender="driver",
+        tool=driver,
+        call="",
+        kind="verdict",
+        decision="allow" if verdict.decision == "allow" else "deny",
+        target=verdict.mask(verdict.target) if verdict.mask else "",
+        rule=verdict.rule,
+        reason=verdict.mask(verdict.reason) if verdict.mask else verdict.reason,
+    )
+    await parts.journal.run(audit.add, [entry])

@@ -27,6 +27,7 @@ from paw.registry.services import Parts
 from paw.sandbox import surroundings
 from paw.sandbox.launcher import NONE, Confinement
 from paw.sandbox.piped import Program
+from paw.sandbox.proxy import Reach
 from paw.sandbox.warden.plan import Plan
 
 # For a server without a sandbox, besides what a command gets.
@@ -102,6 +103,9 @@ class Line:
         self.site, self.parts = site, parts
         self.refusal: httpx2.Response | None = None  # of the latest request, if it was refused
         self._program: Program | None = None
+        # A preset puts its own in their place.
+        self.plan: Callable[[Confinement], Plan] = self._plan
+        self.reach: Reach = partial(confinement.reach, parts, site.name, site.card.hosts)
         own = Mask({f"${k}": v for k, v in site.values().items() if SECRET_NAME.fullmatch(k)})
         self.mask: Callable[[str], str] = lambda text: own(site.settings.mask(text))
 
@@ -120,9 +124,8 @@ class Line:
     @asynccontextmanager
     async def program(self) -> AsyncIterator[Program]:
         box = await self.parts.sandboxes.confinement()
-        plan = await trio.to_thread.run_sync(self._plan, box)
-        reach = partial(confinement.reach, self.parts, self.site.name, self.site.card.hosts)
-        async with self.parts.sandboxes.piped(plan, reach) as self._program:
+        plan = await trio.to_thread.run_sync(self.plan, box)
+        async with self.parts.sandboxes.piped(plan, self.reach) as self._program:
             yield self._program
 
     def http(self) -> httpx2.AsyncClient:
@@ -165,9 +168,21 @@ class Line:
                 "It needs a sandbox, unless its card has `sandbox: false`. "
                 f"{' '.join(box.failures)}"
             )
-        reads = [*map(site.path, card.read), os.path.realpath(argv[0]), site.cwd]
+        return self.confined(box, argv, own, [site.cwd], named)
+
+    def confined(
+        self,
+        box: Confinement,
+        argv: list[str],
+        own: dict[str, str],
+        reads: list[str],
+        writes: list[str],
+    ) -> Plan:
+        """With these variables and paths, and the paths that its card names."""
+        site, card, settings = self.site, self.site.card, self.site.settings
+        reads = [*map(site.path, card.read), os.path.realpath(argv[0]), *reads]
         view = confinement.view(
-            settings, box.machine, site.folder, reads, [*named, *map(site.path, card.write)]
+            settings, box.machine, site.folder, reads, [*writes, *map(site.path, card.write)]
         )
         usual = surroundings.environment(
             settings.environment, box.machine, Path(site.folder), settings.zone.key

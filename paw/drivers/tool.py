@@ -19,7 +19,7 @@ from paw.drivers.driver import Invoke
 from paw.drivers.messages import DEADLINE_S, SERVICE, Locate, Look
 from paw.drivers.port import Blob, Capability, Down, Dropped, Result, Stale
 from paw.errors import PawError
-from paw.governance.effects import Invokes
+from paw.governance.effects import Effect, Invokes
 from paw.governance.paths import copy_in
 from paw.governance.verdict import Grant
 from paw.journal.records import Media
@@ -68,7 +68,7 @@ class DriverTool(Tool[Given]):
         except (msgspec.DecodeError, RecursionError) as error:
             raise ToolError(f"The arguments of {self.name} are not valid: {error}") from None
 
-    def _effects(self, call: Given) -> list[Invokes]:
+    def _effects(self, call: Given) -> list[Effect]:
         return [Invokes(json.dumps(call.values, ensure_ascii=False), self._digest, self.is_changed)]
 
     def _preview(self, _call: Given, _grant: Grant) -> str:

@@ -160,6 +160,8 @@ class Case:
             case Invokes(changed=True) if self._level != "off":
                 why = "Its server has changed its description or parameters, which are shown here."
                 return [Ruling("ask", CHANGED, why, "high")]
+            case Invokes(vetted=True):
+                return [HARMLESS]
             case Invokes():
                 lessons = (Lesson("tool", self._tool.lower()),)
                 why = "This tool of an outside server is not allowed yet."

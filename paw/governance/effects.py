@@ -58,6 +58,7 @@ class Invokes(Struct, frozen=True):
     arguments: str
     definition: str  # a digest of what the tool says of itself
     changed: bool = False  # since the owner last let it be called
+    vetted: bool = False  # paw knows the tool: only the call's other effects need leave
 
 
 class Configures(Struct, frozen=True):
