@@ -47,7 +47,7 @@ def list_servers(agent: str | None, as_json: bool) -> None:
                 s["key"],
                 s["status"],
                 "?" if s["tool_count"] is None else s["tool_count"],
-                s["url"] or " ".join([s["command"], *s["args"]]),
+                s["url"] or s["preset"] or " ".join([s["command"], *s["args"]]),
             )
             for s in servers
         ]
@@ -83,10 +83,13 @@ def add(
     \b
     paw mcp add NAME -- COMMAND ARGUMENTS…
     paw mcp add NAME URL
+    paw mcp add browser  # Chromium, through Playwright's server
     paw mcp add FILE     # mcpServers JSON: a file, the text itself, or - for what is piped in
     """
-    last = server[-1] if server else name
-    if not server or (not server[1:] and (last == "-" or last.lstrip()[:1] in '{"`')):
+    last, is_preset = server[-1] if server else name, name == "browser" and not server
+    if not (server or is_preset) or (
+        not server[1:] and (last == "-" or last.lstrip()[:1] in '{"`')
+    ):
         if env or header or any(value not in (None, ()) for value in keys.values()):
             raise click.UsageError("Options go with a command or a URL, and not with JSON.")
         body = {"text": _pasted(last), "name": name if server else None}
@@ -99,7 +102,9 @@ def add(
     card |= {
         key: [str(Path(p).expanduser().absolute()) for p in keys[key]] for key in ("read", "write")
     }
-    if server[0].lower().startswith(("http://", "https://")) and not server[1:]:
+    if is_preset:
+        card["preset"] = name
+    elif server[0].lower().startswith(("http://", "https://")) and not server[1:]:
         card["url"] = server[0]
     else:
         command, *args = map(_anchored, server)
@@ -201,6 +206,11 @@ def _report(servers: list[dict[str, Any]]) -> None:
     for server in servers:
         if server["error"]:
             note(f"Added {server['key']}, but it does not work yet. {server['error']}")
+        elif server["preset"]:
+            click.echo(
+                f"Added {server['key']}, with {server['tool_count'] or 0} tools. "
+                "New hosts, page scripts and uploads ask first."
+            )
         else:
             click.echo(
                 f"Added {server['key']}, with {server['tool_count'] or 0} tools. Each asks first; "

@@ -80,7 +80,7 @@ class Driver:
     async def _connect(self) -> None:
         card = self._site.card
         self._line = Line(self._site, self._parts)
-        connect: Connect | None = self._parts.extensions("driver").get(card.protocol)
+        connect: Connect | None = self._parts.extensions("driver").get(card.preset or card.protocol)
         if connect is None:
             raise Invalid(f"There is no protocol {card.protocol}.")
         with trio.move_on_after(card.connect_s) as limit:

@@ -9,6 +9,7 @@ import trio
 
 from actors import AskError
 from paw.drivers import registrar
+from paw.drivers.browser import session
 from paw.drivers.line import Line
 from paw.drivers.messages import SERVICE, Look, Offer
 from paw.drivers.port import Connection
@@ -52,9 +53,13 @@ async def connect_mcp(line: Line) -> AbstractAsyncContextManager[Connection]:
     return connect(line)
 
 
+async def connect_browser(line: Line) -> AbstractAsyncContextManager[Connection]:
+    return session.connect(line, connect_mcp)
+
+
 FEATURE = Feature(
     tool_sources=(tools,),
     commands=(Command("mcp", "show how the MCP servers stand", show),),
     services=(Service(SERVICE, registrar.make),),
-    extensions=(("driver", "mcp", connect_mcp),),
+    extensions=(("driver", "mcp", connect_mcp), ("driver", "browser", connect_browser)),
 )

@@ -8,6 +8,7 @@ import trio
 
 from actors import Actor, AskError, Ended, Ref, Task
 from paw.drivers import catalog
+from paw.drivers.browser.tool import BrowserTool
 from paw.drivers.driver import CALLS_MAX, CLOSE_S, DriverMail, Heard, State, driver
 from paw.drivers.line import Site
 from paw.drivers.messages import SERVICE, Accept, Locate, Look, Offer, RegistrarMail, Reload, Status
@@ -287,9 +288,10 @@ class Registrar:
 
     def _make_tools(self, slot: Slot) -> None:
         only = slot.wanted.card.tools
+        make = BrowserTool if slot.wanted.card.preset else DriverTool
         slot.tools, self._tools = (
             {
-                name: DriverTool(name, slot.name, each, slot.accepted.get(name))
+                name: make(name, slot.name, each, slot.accepted.get(name))
                 for name, each in (slot.listed or {}).items()
                 if only is None or each.name in only
             },
@@ -339,5 +341,5 @@ class Registrar:
 def _endpoint(site: Site) -> str:
     """What decides which tools a server has, as far as a card can tell."""
     return site.card.model_dump_json(
-        include={"protocol", "command", "args", "cwd", "env", "url", "headers"}
+        include={"protocol", "preset", "command", "args", "cwd", "env", "url", "headers"}
     )

@@ -69,6 +69,9 @@ class Auth(Section):
 
 class Card(Section):
     protocol: Name = Field("mcp", description="mcp, or one that a plugin adds.")
+    preset: Annotated[Literal["browser"] | None, Lower] = Field(
+        None, description="browser, in the place of a command."
+    )
     name: str = Field("", max_length=200, description="What it is called, if not by its key.")
     description: str = Field("", max_length=10_000, description="What it is for.")
     enabled: bool = Field(True, description="A disabled one is not started, and has no tools.")
@@ -126,9 +129,11 @@ class Card(Section):
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
-        if bool(self.command) == bool(self.url):
+        if self.preset and (self.command or self.url or self.cwd or self.sandbox is False):
+            raise ValueError("a preset has its own command, folder and sandbox")
+        if bool(self.command or self.preset) == bool(self.url):
             raise ValueError("a driver has either a command or a url")
-        if (self.route == "stdio") != bool(self.command):
+        if (self.route == "stdio") == bool(self.url):
             raise ValueError("stdio goes with a command, and the other transports with a url")
         local = ("args", "cwd", "env", "sandbox", "read", "write", "hosts")
         if misplaced := [key for key in (local if self.url else ["headers"]) if getattr(self, key)]:
