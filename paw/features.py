@@ -1,6 +1,18 @@
 """Everything that paw ships with, as entries for the registry."""
 
-from paw.api import agents, chats, console, mcp, memory, models, openai, system, trust, usage
+from paw.api import (
+    agents,
+    chats,
+    console,
+    mcp,
+    mcp_login,
+    memory,
+    models,
+    openai,
+    system,
+    trust,
+    usage,
+)
 from paw.drivers import feature as driving
 from paw.loops import coding, goal, mission, modes
 from paw.memory import feature as remembering
@@ -64,6 +76,8 @@ BUILT_IN = (
             *trust.routes,
             *memory.routes,
             *mcp.routes,
+            *mcp_login.routes,
+            *mcp_login.callbacks,
             *models.routes,
             *usage.routes,
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from paw.cli import mcp_login
 from paw.cli.client import connect, segment
 from paw.cli.terminal import (
     agent_option,
@@ -29,6 +30,10 @@ def mcp(context: click.Context) -> None:
     """Add, try and remove an agent's MCP servers."""
     if context.invoked_subcommand is None:
         context.invoke(list_servers)
+
+
+mcp.add_command(mcp_login.login)
+mcp.add_command(mcp_login.logout)
 
 
 @mcp.command("list")

@@ -102,13 +102,17 @@ class Driver:
         hopeless = isinstance(failure, NeedsLogin)
         was_up = None if self._catalog is None else tuple(self._catalog.values())
         await self._tell("needs_login" if hopeless else "failed", str(failure), was_up)
-        if self._catalog is None or hopeless:
+        if hopeless:  # ending before it is ready would count as a crash, and be tried again
+            async for mail in self._me:
+                if isinstance(mail, Invoke):
+                    mail.reply.send(Down(str(failure)))
+            return
+        if self._catalog is None:
             with suppress(Stopped):
                 while (message := self._me.receive_nowait()) is not None:
                     if isinstance(message, Invoke):
                         message.reply.send(Down(str(failure)))
-        if not hopeless:
-            raise Down(str(failure)) from None
+        raise Down(str(failure)) from None
 
     async def _serve(self, connection: Connection) -> None:
         with suppress(Stopped):
@@ -138,7 +142,8 @@ class Driver:
                 return structs.replace(result, text=self._line.mask(result.text))
         except PawError as error:
             self._spent |= isinstance(error, Down | Dropped)
-            return error
+            # A new connection finds out whether all of it needs a login, or only this call.
+            return Stale(str(error)) if isinstance(error, NeedsLogin) else error
         return Dropped(f"It gave no result in time (timeout_s is {self._site.card.timeout_s}).")
 
     async def _watch(self, connection: Connection) -> None:

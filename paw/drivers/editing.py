@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from paw.drivers import permissions
 from paw.drivers.line import Site
+from paw.drivers.oauth.logins import Logins
 from paw.errors import Conflict, Invalid, NotFound
 from paw.home import yamlfile
 from paw.home.cards import NAME, NAME_RULE, Card, without_secrets
@@ -48,6 +49,7 @@ def remove(settings: Settings, name: str) -> None:
     """Its folder stays, since it may hold the server's data."""
     yamlfile.edit(settings.folder.config, AgentConfig, {f"drivers.{name}": None})
     permissions.revoke_leave(settings, name)
+    Logins(settings.home, settings.folder.id).delete(name)
     _drop_secrets(settings, name)
 
 

@@ -11,6 +11,8 @@ from actors import AskError
 from paw.drivers import registrar
 from paw.drivers.line import Line
 from paw.drivers.messages import SERVICE, Look, Offer
+from paw.drivers.oauth import keyring
+from paw.drivers.oauth.messages import SERVICE as KEYRING
 from paw.drivers.port import Connection
 from paw.errors import PawError
 from paw.journal.records import OWNER
@@ -55,6 +57,6 @@ async def connect_mcp(line: Line) -> AbstractAsyncContextManager[Connection]:
 FEATURE = Feature(
     tool_sources=(tools,),
     commands=(Command("mcp", "show how the MCP servers stand", show),),
-    services=(Service(SERVICE, registrar.make),),
+    services=(Service(KEYRING, keyring.make), Service(SERVICE, registrar.make)),
     extensions=(("driver", "mcp", connect_mcp),),
 )

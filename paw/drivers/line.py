@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from paw import __version__
 from paw.drivers import confinement, credentials
+from paw.drivers.oauth.messages import SERVICE as KEYRING
 from paw.drivers.port import Connection, Down, NeedsLogin
 from paw.errors import Invalid
 from paw.governance import paths
@@ -103,7 +104,11 @@ class Line:
         self.refusal: httpx2.Response | None = None  # of the latest request, if it was refused
         self._program: Program | None = None
         own = Mask({f"${k}": v for k, v in site.values().items() if SECRET_NAME.fullmatch(k)})
-        self.mask: Callable[[str], str] = lambda text: own(site.settings.mask(text))
+        self._credential: credentials.Credential | None = None
+        self._mask: Callable[[str], str] = lambda text: own(site.settings.mask(text))
+
+    def mask(self, text: str) -> str:
+        return self._mask(self._credential.mask(text) if self._credential else text)
 
     def failure(self, cause: str) -> Down:
         """With what the server has said last."""
@@ -120,7 +125,9 @@ class Line:
     @asynccontextmanager
     async def program(self) -> AsyncIterator[Program]:
         box = await self.parts.sandboxes.confinement()
-        plan = await trio.to_thread.run_sync(self._plan, box)
+        credential = await trio.to_thread.run_sync(self._credit)
+        own = credential.bound(await credential.values())
+        plan = await trio.to_thread.run_sync(self._plan, box, own)
         reach = partial(confinement.reach, self.parts, self.site.name, self.site.card.hosts)
         async with self.parts.sandboxes.piped(plan, reach) as self._program:
             yield self._program
@@ -131,9 +138,13 @@ class Line:
             if response.request.method == "POST" or self.site.card.route == "sse":
                 self.refusal = response if response.is_error else None
 
+        from paw.drivers.oauth.signer import Signer  # it loads the SDK, so call this in a thread
+
+        credential = self._credit()
+        fixed = credential.headers(credential.own_values()) if credential.is_fixed else {}
         return httpx2.AsyncClient(
-            headers={"User-Agent": f"paw/{__version__}"}
-            | credentials.headers(self.site.card, self.site.fill),
+            headers={"User-Agent": f"paw/{__version__}"} | fixed,
+            auth=None if credential.is_fixed else Signer(credential),
             timeout=httpx2.Timeout(None, connect=min(self.site.card.connect_s, 20)),
             mounts=proxy_exemption(urlsplit(self.url).hostname or ""),
             event_hooks={"response": [note]},
@@ -143,10 +154,15 @@ class Line:
     def url(self) -> str:
         return self.site.fill(self.site.card.url or "")
 
-    def _plan(self, box: Confinement) -> Plan:
+    def _credit(self) -> credentials.Credential:
+        site, ring = self.site, self.parts.service(KEYRING)
+        self._credential = credentials.Credential(site.name, site.card, site.fill, ring)
+        return self._credential
+
+    def _plan(self, box: Confinement, own: dict[str, str]) -> Plan:
         site, card, settings = self.site, self.site.card, self.site.settings
         os.makedirs(f"{site.folder}/tmp", mode=0o700, exist_ok=True)
-        argv, own = site.argv(), {name: site.fill(value) for name, value in card.env.items()}
+        argv = site.argv()
         if not os.path.isdir(site.cwd):
             raise Invalid(f"There is no folder {site.cwd}.")
         named = confinement.agents_files(settings, [*argv, *own.values(), site.cwd], site.cwd)

@@ -50,6 +50,7 @@ class Reload(Struct, frozen=True):
     reply: Reply[Status | None]
     driver: str
     anyway: bool
+    at_once: bool = False  # the old connection ends first, whether or not a new one works
 
 
 class Accept(Struct, frozen=True):

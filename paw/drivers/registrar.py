@@ -11,6 +11,8 @@ from paw.drivers import catalog
 from paw.drivers.driver import CALLS_MAX, CLOSE_S, DriverMail, Heard, State, driver
 from paw.drivers.line import Site
 from paw.drivers.messages import SERVICE, Accept, Locate, Look, Offer, RegistrarMail, Reload, Status
+from paw.drivers.oauth import keyring
+from paw.drivers.oauth.messages import SERVICE as KEYRING
 from paw.drivers.port import Capability, Down
 from paw.drivers.tool import DriverTool
 from paw.errors import PawError
@@ -140,6 +142,7 @@ class Registrar:
                 await self._reconcile()
                 if (slot := self._slots.get(name)) is not None and anyway:
                     slot.is_wanted_up = True
+                    slot.state = "asleep" if message.at_once else slot.state
                     if slot.renewal is None or slot.is_due or self._is_live(slot):
                         self._renew(slot)
                 self._me.delegate(reloaded, self._status_after, slot)
@@ -236,6 +239,8 @@ class Registrar:
         """A server starts when one of its tools is called, or when its tools are not known."""
         self._sites.pop(slot.name, None)
         await self._drivers.remove(slot.name)
+        if slot.is_removed:
+            await keyring.forget(self._parts.service(KEYRING), slot.name)
         site = Site(slot.name, slot.wanted.card, await self._parts.current())
         listed, slot.accepted = await self._parts.journal.run(
             catalog.load, slot.name, _endpoint(site)

@@ -37,10 +37,10 @@ def shown(host: str, port: int) -> str:
 
 def judge(effect: Connects, rules: Rulebook, chat: str | None, own_port: int) -> Ruling:
     host, port = effect.host.lower().rstrip("."), effect.port
-    address = _address(effect.address or ("127.0.0.1" if host == "localhost" else host))
+    address = address_of(effect.address or ("127.0.0.1" if host == "localhost" else host))
     by_address = [] if address is None else list(rules.on_address(address, port))
     entries = list(rules.on_host(host, port))
-    if host == "localhost" or (address is not None and _address(host) == address):
+    if host == "localhost" or (address is not None and address_of(host) == address):
         entries += by_address
     else:  # only a name was asked about, so a rule that asks has not been answered for its address
         by_address = [entry for entry in by_address if entry.rule.action != "ask"]
@@ -74,7 +74,7 @@ def is_public(address: Address) -> bool:
     return address.is_global and not address.is_multicast and not _is_this_machine(address)
 
 
-def _address(text: str) -> Address | None:
+def address_of(text: str) -> Address | None:
     """An IPv4 address inside an IPv6 one counts as itself."""
     try:
         address = ipaddress.ip_address(text.partition("%")[0])

@@ -2,19 +2,21 @@
 
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic_core import PydanticCustomError
 
-from paw.home.fields import Count, Lower, Many, Name, Section, lower_case, spelling, split_url
+from paw.errors import Invalid
+from paw.home.fields import Count, Many, Name, Section, lower_case, spelling, split_url
 from paw.home.policy import HostPattern, PathPattern
 
 CARDS_MAX = 100
 NAME = re.compile(r"(?!.*__)[A-Za-z]([A-Za-z0-9_-]{0,38}[A-Za-z0-9])?")
 NAME_RULE = "a name starts with a letter, and has up to 40 letters, digits, - and single _"
 REFERENCE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)\}|^env:([A-Za-z_]\w*)$", re.ASCII)
+BINDING = re.compile(r"\$\{auth\.(\w+)\}")  # what a credential yields
 
 _WORD = "api_?key|key|token|secret|password|passwd|pat|credentials?|authorization|cookie"
 SECRET_NAME = re.compile(rf"(?i)(.*[_-])?({_WORD})|.*(api|access|auth)(key|token)|.*password")
@@ -56,15 +58,98 @@ Header = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}$")]
 Paths = Annotated[tuple[PathPattern, ...], Many, Field(max_length=64)]
 
 
+Address = Annotated[Text, AfterValidator(_endpoint)]
+_CLIENT = ("client_id", "client_secret", "private_key", "algorithm", "scope", "issuer")
+_AUTH_KEYS = {
+    "none": (),
+    "static": ("token", "username", "password"),
+    "oauth2_cc": (*_CLIENT, "token_endpoint"),
+    "oauth2_auth_code": (*_CLIENT, "token_endpoint", "authorization_endpoint", "redirect_uri"),
+    "ak_sk": ("access_key", "secret_key", "ref"),
+}
+_KINDS = {"oauth": "oauth2_auth_code", "oauth2": "oauth2_auth_code"}
+
+
 class Auth(Section):
-    kind: Annotated[Literal["none", "static"], Lower] = Field(
-        "static", description="none or static."
-    )
+    kind: Annotated[
+        Literal["none", "static", "oauth2_cc", "oauth2_auth_code", "ak_sk"],
+        BeforeValidator(lambda given: _KINDS.get(spelling(given), spelling(given))),
+    ] = Field("static", description="none, static, oauth2_auth_code, oauth2_cc or ak_sk.")
     token: Text | None = Field(None, description="Sent as a bearer token.")
     username: Text | None = Field(
         None, description="With `password`, sent as basic authentication."
     )
     password: Text | None = Field(None, description="See `username`.")
+    client_id: Text | None = Field(None, description="An OAuth client that you have registered.")
+    client_secret: Text | None = Field(None, description="That client's secret.")
+    private_key: Text | None = Field(None, description="Its PEM key, in place of a secret.")
+    algorithm: Literal["RS256", "PS256", "ES256", "ES384", "EdDSA"] = Field(
+        "RS256", description="What `private_key` signs with."
+    )
+    scope: Text | None = Field(None, description="The scopes to ask for, with spaces between.")
+    issuer: Address | None = Field(None, description="The only authorization server to use.")
+    token_endpoint: Address | None = Field(None, description="Given, nothing is discovered.")
+    authorization_endpoint: Address | None = Field(
+        None, description="Where to sign in, if `token_endpoint` is given."
+    )
+    redirect_uri: Annotated[Address, Field(pattern="^[^{#]*$")] | None = Field(
+        None, description="Where the browser goes after signing in."
+    )
+    access_key: Text | None = Field(None, description="The key that ak_sk sends.")
+    secret_key: Text | None = Field(None, description="The key that ak_sk signs with.")
+    ref: Text | None = Field(None, description="What ak_sk signs after the key and the time.")
+
+    @classmethod
+    def of(cls, kind: str) -> Self:
+        return cls.model_validate({"kind": kind})
+
+    @property
+    def is_machine(self) -> bool:
+        """It gets OAuth tokens with no person."""
+        return self.kind == "oauth2_cc"
+
+    @property
+    def is_discovered(self) -> bool:
+        return not self.token_endpoint
+
+    def filled(self, fill: Callable[[str], str]) -> Self:
+        values = {key: fill(value) for key, value in self if value}
+        for key in ("issuer", "token_endpoint", "authorization_endpoint"):
+            parts = split_url(values.get(key, ""))
+            if key in values and (parts is None or parts.scheme not in ("http", "https")):
+                raise Invalid(f"auth.{key} is not a URL that starts with http:// or https://.")
+        return self.model_copy(update=values)
+
+    def check(self, texts: Collection[str], *, is_remote: bool) -> None:
+        """Against the card's headers or variables."""
+        bound = {name for text in texts for name in BINDING.findall(text)}
+        has_token = self.token or self.kind.startswith("oauth2")
+        yielded = {"access_token"} if has_token else set()
+        yielded |= {"access_key", "timestamp", "signature"} if self.kind == "ak_sk" else set()
+        if unknown := sorted(bound - yielded):
+            raise ValueError(f"its auth yields no {unknown[0][:40]}")
+        if self.kind == "ak_sk" and "signature" not in bound:
+            raise ValueError("ak_sk needs a header or a variable with ${auth.signature}")
+        if self.kind.startswith("oauth2") and not is_remote and (self.is_discovered or not bound):
+            raise ValueError(
+                "a command needs auth.token_endpoint, and a variable with ${auth.access_token}"
+            )
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        given = set(self.model_dump(exclude_defaults=True)) - {"kind"}
+        if misplaced := sorted(given - set(_AUTH_KEYS[self.kind])):
+            raise ValueError(f"{misplaced[0]} does not go with the kind {self.kind}")
+        needed = {"access_key", "secret_key"} if self.kind == "ak_sk" else set()
+        if self.is_machine and not self.private_key:
+            needed.add("client_secret")
+        if not self.is_machine and (self.token_endpoint or self.authorization_endpoint):
+            needed |= {"token_endpoint", "authorization_endpoint"}
+        if self.is_machine or given & {"client_secret", "private_key", "token_endpoint"}:
+            needed.add("client_id")
+        if missing := sorted(needed - given):
+            raise ValueError(f"this also needs {' and '.join(missing)}")
+        return self
 
 
 class Card(Section):
@@ -135,6 +220,9 @@ class Card(Section):
             raise ValueError(f"{misplaced[0]} goes with {'a command' if self.url else 'a url'}")
         if self.sandbox is False and (self.read or self.write or self.hosts):
             raise ValueError("read, write and hosts need the sandbox")
+        (self.auth or Auth.of("none")).check(
+            (self.headers | self.env).values(), is_remote=bool(self.url)
+        )
         without_secrets(self.model_dump(), _refuse)
         return self
 
@@ -144,7 +232,8 @@ def without_secrets(card: Mapping[str, Any], keep: Keep) -> dict[str, Any]:
 
     def kept(name: str, value: str) -> str:
         is_none = value.startswith(("/", "~/", "./")) or lower_case(value) in ("", "true", "false")
-        return value if is_none or REFERENCE.search(value) else keep(name, value)
+        refers = REFERENCE.search(value) or BINDING.search(value)
+        return value if is_none or refers else keep(name, value)
 
     def within(found: re.Match[str]) -> str:
         name, in_url = found["name"], found.re is _WITHIN[0]

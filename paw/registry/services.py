@@ -32,6 +32,7 @@ class Parts(Struct, frozen=True, kw_only=True):
     scribe: Ref[Rewrite]
     sandboxes: Sandboxes
     extensions: Callable[[str], dict[str, Any]]  # what features have added of some kind, by name
+    service: Callable[[str], Ref[Any]]  # the address of another, once all have been made
     prompt: Callable[
         [Chat, str], Awaitable[None]
     ]  # starts an unattended turn that yields to people

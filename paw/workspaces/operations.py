@@ -10,6 +10,7 @@ import trio
 from msgspec.structs import replace
 
 from actors import NotDelivered, Ref
+from paw.drivers.oauth.logins import Logins
 from paw.errors import Conflict, Forbidden, NotFound, PawError, StorageError
 from paw.governance import explain
 from paw.home import agents, yamlfile
@@ -128,6 +129,7 @@ class Operations:
         remains = await self._roster.ask(Remove, agent, within=DEADLINE_S)
         with trio.CancelScope(shield=True):
             await on_disk(partial(agents.erase, remains))
+            await on_disk(Logins(self.home, agent).clear)
 
     def running_agents(self) -> list[str]:
         return [workspace.folder.id for workspace in self._workspaces.children()]

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from typing import Any
 
 from actors import Actor, NotDelivered, Ref
 from paw.errors import PawError
@@ -54,6 +55,7 @@ class Workspace(Supervisor):
             scribe=files.ref,
             sandboxes=sandboxes,
             extensions=registry.extensions,
+            service=self._service,
             prompt=self._prompt,
         )
         made = {name: service.make(parts) for name, service in registry.services.items()}
@@ -91,6 +93,9 @@ class Workspace(Supervisor):
             self.sessions,
             self.recovery,
         )
+
+    def _service(self, name: str) -> Ref[Any]:
+        return self.services[name]
 
     async def _prompt(self, chat: Chat, text: str) -> None:
         submission = Submission(
