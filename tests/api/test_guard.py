@@ -33,14 +33,16 @@ def trusting(served):
     served.http.patch("/api/config", json={"server": None}).raise_for_status()
 
 
-def test_a5_only_healthz_answers_without_the_token(stranger):
+def test_a5_only_healthz_and_the_oauth_callback_answer_without_the_token(stranger):
     targets = [("GET", "/openapi.json"), ("GET", "/"), ("PUT", "/api/version")]
     for route in ROUTES:
         path = re.sub("<.*?>", "default", route.path)
         targets += [(route.method, path)]
         targets += [(route.method, path.replace("/api/", "/api/agents/default/"))] * route.per_agent
     answered = [t for t in targets if stranger.request(*t, json={}).status_code != 401]
-    assert answered == [("GET", "/api/healthz")]
+    callbacks = [("GET", "/api/mcp/oauth/callback"), ("GET", "/api/mcp/oauth/callback/default")]
+    assert answered == [("GET", "/api/healthz"), *callbacks]
+    assert {stranger.request(*target).status_code for target in callbacks} == {404}
 
 
 @pytest.mark.parametrize(
