@@ -6,6 +6,7 @@ from paw.api import (
     chats,
     console,
     mcp,
+    mcp_login,
     mcp_server,
     memory,
     models,
@@ -81,6 +82,8 @@ BUILT_IN = (
             *mcp.routes,
             *channels.routes,
             *mcp_server.routes,
+            *mcp_login.routes,
+            *mcp_login.callbacks,
             *models.routes,
             *usage.routes,
         )

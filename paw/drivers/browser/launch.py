@@ -39,7 +39,7 @@ def output(site: Site) -> str:
     return f"{site.folder}/output"
 
 
-def plan(line: Line, box: Confinement) -> Plan:
+def plan(line: Line, box: Confinement, _own: dict[str, str]) -> Plan:
     site = line.site
     path = site.settings.environment.get("PATH", os.defpath)
     chromium, server = _chromium(path), _server(path)

@@ -73,7 +73,7 @@ class Browser:
 
 
 class Nobody:
-    chat = ""
+    chat = channel = ""
 
     async def progress(self, text: str) -> None:
         pass
