@@ -34,6 +34,7 @@ RESULTS = Path(__file__).parent / "results"
 IN_PROCESS = {  # modules of this package that import paw, and start no daemon
     "kernel": "Ref.send and Ref.ask against a bare trio memory channel.",
     "verdict": "One verdict of the policy engine, with 1,000 rules.",
+    "driver": "An MCP call through paw's driver, against the bare SDK.",
     "floor": "One command's CPU: bare bash, bare bubblewrap, and the whole warden.",
 }
 

@@ -15,6 +15,7 @@ from typing import Any
 from bench.memory import notes, recall, year
 from bench.model import Json, size_of
 from bench.processes import cpu_seconds, memory_mib, process_tree
+from bench.reach import mcp, telegram
 from bench.rig import Rig, Step, StepError, Turn, fresh_id, now, percentile
 
 FIRST_USE_LIMIT_S = 30
@@ -324,8 +325,10 @@ MEASURES: dict[str, Step] = {
     measure.__name__: measure
     for measure in (
         *(startup, idle, prompt, short, stream, tools, history, load, slow, growth),
-        *(cli, v1, crowd, wake, sleeping, year, recall, notes),
+        *(cli, v1, crowd, wake, sleeping, year, recall, notes, mcp, telegram),
     )
 }
 LONG = ("wake", "sleeping", "year", "recall", "notes")  # run only on request
-TAKEN_BY = {"cli": ("paw", "qwenpaw")} | dict.fromkeys(("v1", "crowd", *LONG), ("paw",))
+TAKEN_BY = {"cli": ("paw", "qwenpaw")} | dict.fromkeys(
+    ("v1", "crowd", "mcp", "telegram", *LONG), ("paw",)
+)

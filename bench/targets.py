@@ -99,6 +99,7 @@ TARGETS = (
     Target("First prompt with its tools, bytes", "prompt", "first prompt, bytes", "≤ 10000"),
     Target("Extra model calls per turn", "prompt", "extra model calls per turn", "≤ 0"),
     Target("CPU of a CLI call", "cli", "CLI call, CPU ms", "≤ 1/15", peer="qwenpaw"),
+    Target("An MCP call over the bare SDK, ms", "driver", "MCP call over the SDK, ms", "≤ 1"),
     Target("A verdict with 1,000 rules, µs", "verdict", "slowest verdict, µs", "< 300"),
     Target(
         "Ref.send against a channel",

@@ -25,6 +25,7 @@ from paw.journal.records import File
 log = logging.getLogger(__name__)
 
 GIVE_UP_S = 86_400
+OLD_S = 3600
 SEND_S = 300
 PAUSE_MAX_S = 300
 AT_ONCE_MAX = 16
@@ -64,7 +65,7 @@ class Outbox:
 
     async def _send_next(self, seq: int, letter: Letter) -> Letter | None:
         """Gives what is left of the letter."""
-        office, failures, began = self._office, 0, time.time()
+        office, failures, began = self._office, 0, trio.current_time()
         address = replace(letter.address, reply_to="")
         after = replace(
             letter, address=address, chunks=letter.chunks[1:], sent=letter.sent + 1, replaces=""
@@ -79,7 +80,8 @@ class Outbox:
                         await self._send(letter)
                 except Exception as error:
                     self.error, failures = office.explain(error), failures + 1
-                    is_over = min(time.time() - letter.at, (time.time() - began) * 24) > GIVE_UP_S
+                    is_old = time.time() - letter.at > GIVE_UP_S  # it has waited behind others
+                    is_over = trio.current_time() - began > (OLD_S if is_old else GIVE_UP_S)
                     if isinstance(error, Rejected) or is_over:
                         await office.journal.run(_give_up, office.name, seq, letter, self.error)
                         return None

@@ -22,6 +22,7 @@ def test_they_see_no_note_and_only_their_own_long_results(backend):
 
     async def main(inside):
         inside.environment |= {"PAW_SANDBOX": backend, "PATH": "/usr/bin:/bin"}
+        inside.configure("guest_tools: execute_shell_command")
         fill(inside.files, {name: f"<{name}>" for name in closed + shared})
         async with inside.running():
             for audience in ("guest", "owner", "guest"):
