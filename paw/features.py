@@ -1,10 +1,24 @@
 """Everything that paw ships with, as entries for the registry."""
 
-from paw.api import agents, chats, console, mcp, memory, models, openai, system, trust, usage
+from paw.api import (
+    agents,
+    chats,
+    console,
+    cron,
+    inbox,
+    mcp,
+    memory,
+    models,
+    openai,
+    system,
+    trust,
+    usage,
+)
 from paw.drivers import feature as driving
 from paw.loops import coding, goal, mission, modes
 from paw.memory import feature as remembering
 from paw.registry import Feature
+from paw.schedule.tool import schedule
 from paw.tools import (
     batch,
     clock,
@@ -40,6 +54,7 @@ BUILT_IN = (
             media.send_file_to_user,
             clock.get_current_time,
             clock.set_user_timezone,
+            schedule,
             spending.get_token_usage,
             recall.recall_history,
             recall_python.recall_history_python,
@@ -63,6 +78,8 @@ BUILT_IN = (
             *openai.routes,
             *trust.routes,
             *memory.routes,
+            *cron.routes,
+            *inbox.routes,
             *mcp.routes,
             *models.routes,
             *usage.routes,

@@ -23,6 +23,7 @@ from paw.drivers.port import Down
 from paw.errors import Conflict, Invalid
 from paw.journal.records import Asked, Closed, Decided, Replied, Returned, Said
 from paw.registry.turn import Decision
+from tests.schedule.machine import Schedules
 from tests.support.features import change, drivers_in_memory, look, slow_tools
 from tests.support.inside import Inside, Told, on_mock_clock
 from tests.support.model import script
@@ -114,7 +115,7 @@ class World:
             self._results.put(None)
 
 
-class Daemon(RuleBasedStateMachine):
+class Daemon(Schedules, RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.world, self.numbers = World(), itertools.count()
@@ -319,6 +320,7 @@ class Daemon(RuleBasedStateMachine):
 
     def teardown(self):
         try:
+            self.world.do(self.settle_jobs)
             self.world.do(self.settle)
             self.no_side_effect_runs_twice()
             self.only_what_is_allowed_runs()
@@ -326,6 +328,7 @@ class Daemon(RuleBasedStateMachine):
                 assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
         finally:
             self.world.close()
+            self.wall.stop()
 
     async def settle(self):
         await trio.sleep(3000)

@@ -7,6 +7,8 @@ import click
 
 from paw import __version__
 from paw.cli import agents, chats, config, daemon, mcp, memory, models, setup, talk, tree, trust
+from paw.cli.cron import cron
+from paw.cli.inbox import inbox
 from paw.cli.terminal import harmless
 from paw.errors import PawError
 
@@ -31,6 +33,8 @@ for command in (
     daemon.token,
     agents.agents,
     chats.chats,
+    cron,
+    inbox,
     mcp.mcp,
     memory.memory,
     models.models,

@@ -22,6 +22,7 @@ from paw.governance.effects import (
     Recalls,
     Remembers,
     Runs,
+    Schedules,
     Searches,
     Writes,
 )
@@ -164,6 +165,9 @@ class Case:
                 lessons = (Lesson("tool", self._tool.lower()),)
                 why = "This tool of an outside server is not allowed yet."
                 return [Ruling("ask", NEW_TOOL, why, "medium", lessons, lessons)]
+            case Schedules(_, grants):
+                why = "Each run of this job could do what is listed, without asking."
+                return [Ruling("ask", "builtin:job-grants", why, "high") if grants else HARMLESS]
             case Configures(key):
                 if key in OPEN_KEYS:
                     return [HARMLESS]
@@ -196,7 +200,7 @@ class Case:
                 return f"search for {query}"
             case Recalls(query):
                 return f"recall {query}".strip()
-            case Remembers(change):
+            case Remembers(change) | Schedules(change):
                 return change
             case Invokes(arguments, definition, changed):
                 return f"{self._tool} {arguments}" + f"\nas now defined ({definition})" * changed

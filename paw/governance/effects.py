@@ -64,7 +64,25 @@ class Configures(Struct, frozen=True):
     key: str
 
 
-Effect = Reads | Writes | Runs | Connects | Searches | Recalls | Remembers | Invokes | Configures
+class Schedules(Struct, frozen=True):
+    """Changes what the agent does unattended."""
+
+    change: str
+    grants: bool = False  # the job would have leave of its own
+
+
+Effect = (
+    Reads
+    | Writes
+    | Runs
+    | Connects
+    | Searches
+    | Recalls
+    | Remembers
+    | Invokes
+    | Configures
+    | Schedules
+)
 
 
 def changes_nothing(effects: tuple[Effect, ...]) -> bool:

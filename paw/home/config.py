@@ -24,6 +24,7 @@ from paw.home.fields import (
 from paw.home.layout import DEFAULT_AGENT
 from paw.home.loops import BudgetConfig, CodingConfig, LoopConfig
 from paw.home.providers import Effort, ProviderConfig, complete
+from paw.home.timing import CronOrOff, HeartbeatConfig
 
 Chain = Annotated[tuple[ModelName, ...], Many, Field(max_length=8)]
 
@@ -67,6 +68,7 @@ class MemoryConfig(Section):
     quiet_s: Count = Field(600, ge=1, description="How long a chat is quiet before that.")
     embedding_model: ModelName | None = Field(None, description="Adds search by meaning.")
     rerank_model: ModelName | None = Field(None, description="Puts the hits in a better order.")
+    dream_cron: CronOrOff = Field("0 23 * * *", description="When Dream runs by itself, or off.")
 
 
 class Config(Section):
@@ -123,6 +125,7 @@ class AgentConfig(Section):
     )
     sandbox: SandboxConfig = SandboxConfig.model_validate({})
     memory: MemoryConfig = MemoryConfig.model_validate({})
+    heartbeat: HeartbeatConfig = HeartbeatConfig.model_validate({})
     budget: BudgetConfig = BudgetConfig.model_validate({})
     loop: LoopConfig = LoopConfig.model_validate({})
     coding: CodingConfig = CodingConfig.model_validate({})

@@ -78,6 +78,7 @@ class Said(Stored, frozen=True):
     terms: Terms = USUAL_TERMS
     yields: bool = False  # its turn ends as soon as a person speaks
     alone: bool = False  # a command that goes on to the model, and so joins no running turn
+    posted: str = ""  # what the agent has sent unasked. It only joins the history
 
     @property
     def text(self) -> str:

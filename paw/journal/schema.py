@@ -72,6 +72,18 @@ MIGRATIONS = (
             coalesce(json_extract(event, '$.usage.cached'), 0), 0, NULL, 0
         FROM records JOIN chats ON chats.id = chat
         WHERE json_extract(event, '$.kind') = 'replied' AND json_extract(event, '$.model') > '';
+    CREATE TABLE jobs (
+        id TEXT PRIMARY KEY, job TEXT NOT NULL, due REAL, reckoned REAL NOT NULL,
+        failures INTEGER NOT NULL
+    );
+    CREATE INDEX jobs_by_due ON jobs (due);
+    CREATE TABLE runs (
+        seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, job TEXT NOT NULL, due REAL NOT NULL,
+        trigger TEXT NOT NULL, status TEXT NOT NULL, error TEXT, chat TEXT,
+        slot INTEGER NOT NULL, orders TEXT
+    );
+    CREATE INDEX runs_by_job ON runs (job, seq);
+    CREATE INDEX open_runs ON runs (job) WHERE status = 'running';
     """,
 )
 
@@ -104,11 +116,15 @@ def connect(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqlite3.Conne
 
 
 def has_unfinished_work(path: Path) -> bool:
+    return finds(path, "SELECT 1 FROM chats WHERE busy")
+
+
+def finds(path: Path, query: str) -> bool:
     """A look that needs no workspace. In doubt, the answer is yes."""
     if not path.exists():
         return False
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as database:
-            return database.execute("SELECT 1 FROM chats WHERE busy").fetchone() is not None
+            return database.execute(query).fetchone() is not None
     except sqlite3.Error:
         return True

@@ -67,8 +67,11 @@ class Turn(Struct, kw_only=True):
 
 
 def asker_of(chat: Chat, sender: str) -> Asker:
-    """What paw itself starts in a chat counts as its user's."""
-    return Asker(chat.channel, sender.partition(":")[2] or chat.user_id, chat.session_id)
+    """What paw itself starts in a chat counts as its user's, and a job's chat as its target."""
+    session = chat.session_id
+    if session.startswith("cron:"):
+        session = session.removeprefix("cron:").rpartition(":job:")[0] or session
+    return Asker(chat.channel, sender.partition(":")[2] or chat.user_id, session)
 
 
 class Decision(Struct, frozen=True):

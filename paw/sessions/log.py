@@ -114,6 +114,13 @@ class ChatLog:
         assert self.turn is not None
         return self.turn
 
+    async def post(self, message: Waiting) -> None:
+        """Between turns, add what was sent unasked as the agent's own words."""
+        busy = bool(self._held) or any(other is not message for other in self.waiting)
+        events: list[Event] = [message.said, Replied(message.said.posted), Closed()]
+        chat = replace(self.chat, busy=busy)
+        await self._append(chat, chat.head + 1, message, events, [message])
+
     async def write(self, events: Sequence[Event], joining: Sequence[Waiting] = ()) -> None:
         """Add to the open turn. Waiting messages that are `joining` it go ahead of its outcome."""
         turn, chat = self.turn, self.chat

@@ -15,6 +15,7 @@ from paw.journal.records import (
     Asked,
     Call,
     Chat,
+    Closed,
     Decided,
     Earlier,
     Event,
@@ -41,6 +42,7 @@ class Submission(Struct, frozen=True, kw_only=True):
     archived: bool = False  # if this message creates the chat
     notice: bool = False  # paw's own
     only_at: int | None = None  # the chat's newest record. Its turn then also yields to any person
+    posted: str = ""  # what the agent has sent unasked, which `parts` introduce. No model runs
 
 
 class Accepted(Struct, frozen=True):
@@ -65,6 +67,14 @@ class Watch(Struct, frozen=True):
 
 class Stop(Struct, frozen=True):
     reply: Reply[bool]
+
+
+class Abort(Struct, frozen=True):
+    """Ends the open turn, if this message has opened it."""
+
+    reply: Reply[None]
+    message: str
+    outcome: Closed
 
 
 class Edit(Struct, frozen=True):
@@ -140,7 +150,7 @@ class Detach(Struct, frozen=True):
     work: Callable[[], Awaitable[Output]]
 
 
-Request = Say | Watch | Stop | Edit | Delete | Decide | GetPending
+Request = Say | Watch | Stop | Abort | Edit | Delete | Decide | GetPending
 FromTurn = Write | GetWindow | Streamed | Shown | Noted | Approve | Knows | Detach
 SessionMail = Request | FromTurn | Wake | Ended
 

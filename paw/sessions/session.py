@@ -30,6 +30,7 @@ from paw.sessions.briefing import turn_of
 from paw.sessions.frames import Framed
 from paw.sessions.log import ChatLog
 from paw.sessions.messages import (
+    Abort,
     Accepted,
     Approve,
     Decide,
@@ -115,6 +116,11 @@ class Session:
                     await self._watchers.add(self.log, message, self._stalled)
                 case Stop(stopped):
                     stopped.send(await self._stop())
+                case Abort(aborted, opener, outcome):
+                    if self.log.turn is not None and self.log.turn.said.id == opener:
+                        live, self._ending = await self._cancel(), outcome
+                        await self._close(outcome, live=live)
+                    aborted.send(None)
                 case Edit(edited, chat_id, fields):
                     edited.send(await self._edit(chat_id, dict(fields)))
                 case Delete(deleted, chat_id):
@@ -146,6 +152,9 @@ class Session:
             while self._running is None and (log.turn or log.waiting):
                 if self._ending is not None:
                     await self._close(self._ending, live=False)
+                    continue
+                if log.turn is None and log.waiting[0].said.posted:
+                    await log.post(log.waiting[0])
                     continue
                 if not (settings := await self._settings()).agent.enabled:
                     self._retry_later()  # nothing tells of an edit to its file
@@ -188,6 +197,7 @@ class Session:
             terms=submission.terms,
             yields=submission.only_at is not None,
             alone=found is not None and found[0].converses,
+            posted=submission.posted,
         )
         message = Waiting(submission.sender, submission.audience, time.time(), said)
         if submission.archived and not log.stored:
@@ -205,6 +215,9 @@ class Session:
             await self._close(endings.YIELDED, live=live)
         if self._running or log.turn or log.waiting:
             await log.queue(message)
+            return Accepted(log.chat.id, said.id, None)
+        if said.posted:
+            await log.post(message)
             return Accepted(log.chat.id, said.id, None)
         self._start(turn := await log.open(message), settings)
         return Accepted(log.chat.id, said.id, turn.narrator.feed)

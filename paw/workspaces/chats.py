@@ -15,6 +15,7 @@ from paw.journal import chats as queries
 from paw.journal.records import Chat, ChatKey, Record, Waiting
 from paw.models.choice import choose
 from paw.models.desk import Desk
+from paw.schedule.reach import Reach
 from paw.sessions import history
 from paw.sessions.follow import Follower
 from paw.sessions.frames import Message, Position
@@ -60,6 +61,10 @@ class Chats:
         return {
             by: await self.journal.run(usage.grouped, filters, by, zone) for by in usage.GROUPINGS
         }
+
+    @property
+    def reach(self) -> Reach:
+        return self._workspace.reach
 
     def service(self, name: str) -> Ref[Any]:
         return self._workspace.services[name]

@@ -15,6 +15,7 @@ from paw.home import agents
 from paw.home.layout import DEFAULT_AGENT, Home
 from paw.home.settings import ForgetAgent, GetConfig, GetSettings, Settings, SettingsMail
 from paw.journal.schema import has_unfinished_work
+from paw.schedule.scheduler import has_jobs
 from paw.sessions.messages import Wake
 from paw.workspaces.workspace import Workspace
 from supervisors import Keyed
@@ -61,6 +62,7 @@ async def roster(
     async def open_(agent: str | None) -> tuple[Workspace, Settings]:
         current = await look_up(agent)
         workspace = workspaces.wake(agent := current.folder.id)
+        workspace.schedule.notice(current)
         if not current.agent.enabled:
             disabled.add(agent)
         elif agent in disabled:  # its chats have been holding their work back
@@ -87,8 +89,8 @@ async def roster(
         return agents.discard(home, folder)
 
     for agent in home.agent_ids():
-        if has_unfinished_work(home.agent(agent).database):
-            with suppress(PawError):
+        with suppress(PawError):
+            if has_unfinished_work(home.agent(agent).database) or has_jobs(await look_up(agent)):
                 await open_(agent)
     async for message in me:
         try:

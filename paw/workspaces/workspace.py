@@ -16,6 +16,8 @@ from paw.registry import Registry
 from paw.registry.services import Parts
 from paw.sandbox.invocation import Sandboxes
 from paw.sandbox.launcher import LauncherMail
+from paw.schedule import scheduler
+from paw.schedule.reach import Reach
 from paw.scribe import scribe
 from paw.sessions.messages import Say, SessionMail, Submission, Wake
 from paw.sessions.session import session
@@ -81,6 +83,9 @@ class Workspace(Supervisor):
             budget=Budget(5, 60),
         )
         self.recovery = Child(recovery, self.journal, self.sessions, mailbox=1, grace_s=0)
+        self.reach = Reach(parts, lambda key: self.sessions[key].ref, self.services)
+        self.schedule = scheduler.Branch(self.reach)
+        self.services[scheduler.SERVICE] = self.schedule.scheduler.ref
         super().__init__(
             "one_for_one",
             store,
@@ -90,6 +95,8 @@ class Workspace(Supervisor):
             *(child for children in added.values() for child in children),
             self.sessions,
             self.recovery,
+            self.schedule.jobs,
+            self.schedule.scheduler,
         )
 
     async def _prompt(self, chat: Chat, text: str) -> None:
