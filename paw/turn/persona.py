@@ -44,7 +44,7 @@ def surroundings(turn: Turn) -> str:
 
 async def introduce(turn: Turn) -> None:
     is_due = turn.first_run and not turn.resumed and "write_file" in turn.tools
-    if is_due and not read(turn, "PROFILE.md", FILE_BYTES_MAX):
+    if is_due and not turn.message.notice and not read(turn, "PROFILE.md", FILE_BYTES_MAX):
         turn.notices.append(INTRODUCTION)
 
 
