@@ -19,7 +19,7 @@ from paw.workspaces.chats import Chats
 routes = Routes(per_agent=True)
 
 
-class Filters(Struct):
+class InboxFilters(Struct):
     limit: Annotated[int, Meta(ge=1, le=500)] = 50
     offset: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
     unread_only: bool = False
@@ -28,13 +28,13 @@ class Filters(Struct):
     agent_id: str | None = None
 
 
-class Read(Struct):
+class MarkRead(Struct):
     event_ids: Annotated[list[str], Meta(max_length=inbox.EVENTS_MAX)] = []
     all: bool = False
 
 
 @routes.add("GET", "/api/console/inbox/events")
-async def list_events(call: Call, query: Filters) -> dict[str, Any]:
+async def list_events(call: Call, query: InboxFilters) -> dict[str, Any]:
     """Results, failures and undeliverable messages, the newest first."""
     events: list[dict[str, Any]] = []
     total, unread, end = 0, 0, query.offset + query.limit
@@ -49,7 +49,7 @@ async def list_events(call: Call, query: Filters) -> dict[str, Any]:
 
 
 @routes.add("POST", "/api/console/inbox/read")
-async def mark_read(call: Call, body: Read) -> dict[str, int]:
+async def mark_read(call: Call, body: MarkRead) -> dict[str, int]:
     """Mark some events as read, or all."""
     ids = None if body.all else body.event_ids
     counts = [await chats.journal.run(inbox.mark_read, ids) for chats in await _agents(call)]

@@ -22,7 +22,7 @@ from paw.schedule.reach import DEADLINE_S, Address, Reach
 from paw.sessions.endings import BLOCKED
 from paw.sessions.follow import Follower
 from paw.sessions.frames import Heartbeat, Interrupted
-from paw.sessions.messages import Abort, Say, Submission
+from paw.sessions.messages import Abort, Edit, Say, Submission
 
 log = logging.getLogger(__name__)
 
@@ -138,6 +138,10 @@ class Runner:
                 return Outcome("skipped", f"{built_in.CHECKLIST} has nothing to do.")
             answer = f"If nothing needs the user's attention, answer only {built_in.ALL_WELL}."
             sender = f"job-{run.id[:8]}"
+        if source != to.key:
+            with suppress(Conflict):  # an earlier run has made it
+                await session.ask(Edit, None, {"name": f"Job: {spec.name}"}, within=DEADLINE_S)
+        if self._job.id == HEARTBEAT:
             afresh = Submission(parts=(Text("/clear"),), sender=sender, key=f"clear-{run.id}")
             await session.ask(Say, afresh, within=DEADLINE_S)
         due, zone = spec.schedule.shown(run.due), spec.schedule.timezone

@@ -103,6 +103,8 @@ class Schedule(Struct, frozen=True, kw_only=True):
         for name in unfit[self.type]:
             if getattr(self, name):
                 raise ValueError(f"the type {self.type} takes no {name}")
+        if self.repeat_count and not (self.every_seconds or self.repeat_every_days):
+            raise ValueError("a count needs an interval")
         zone = zone_name(self.timezone) if self.timezone else owners.key
         result = replace(self, timezone=zone, cron=self.cron and cron_of(self.cron))
         for text in filter(None, (self.run_at, self.repeat_until)):

@@ -68,7 +68,7 @@ class Jobs:
         return [run.status for run in await self.runs(job)]
 
     async def events(self):
-        return (await self.api(inbox.list_events, inbox.Filters()))["events"][::-1]
+        return (await self.api(inbox.list_events, inbox.InboxFilters()))["events"][::-1]
 
     async def posted(self, session="s"):
         if await self.inside.chat(session) is None:

@@ -54,6 +54,7 @@ def test_occurrences(words, start, expected):
         {"every": "0s"},
         {"every": "1 month"},
         {"at": "tomorrow"},
+        {"at": "2030-01-01", "count": 3},
         {"at": "0001-01-01T00:00+05:00"},
         {"at": "2030-01-01", "zone": "Mars"},
     ],
