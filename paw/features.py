@@ -5,6 +5,8 @@ from paw.api import (
     channels,
     chats,
     console,
+    cron,
+    inbox,
     mcp,
     mcp_login,
     mcp_server,
@@ -20,6 +22,7 @@ from paw.drivers import feature as driving
 from paw.loops import coding, goal, mission, modes
 from paw.memory import feature as remembering
 from paw.registry import Feature
+from paw.schedule.tool import schedule
 from paw.tools import (
     batch,
     clock,
@@ -55,6 +58,7 @@ BUILT_IN = (
             media.send_file_to_user,
             clock.get_current_time,
             clock.set_user_timezone,
+            schedule,
             spending.get_token_usage,
             recall.recall_history,
             recall_python.recall_history_python,
@@ -79,6 +83,8 @@ BUILT_IN = (
             *openai.routes,
             *trust.routes,
             *memory.routes,
+            *cron.routes,
+            *inbox.routes,
             *mcp.routes,
             *channels.routes,
             *mcp_server.routes,

@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import trio
 from hypothesis import settings
@@ -23,6 +24,9 @@ from paw.drivers.port import Down
 from paw.errors import Conflict, Invalid
 from paw.journal.records import Asked, Closed, Decided, Replied, Returned, Said
 from paw.registry.turn import Decision
+from tests.channels.machine import CHANNEL, Channels
+from tests.schedule.machine import Schedules
+from tests.support.chat_app import ChatApp
 from tests.support.features import change, drivers_in_memory, look, slow_tools
 from tests.support.inside import Inside, Told, on_mock_clock
 from tests.support.model import script
@@ -68,10 +72,10 @@ class World:
 
     def __init__(self):
         self.root, self.runs = Path(tempfile.mkdtemp()), []
-        self.connections = []
+        self.connections, self.app, self.kills = [], ChatApp(), 0
         features = slow_tools(self.runs), drivers_in_memory(self.runs, self.connections)
-        self.inside = Inside(self.root / "0", *features)
-        self.inside.configure(DRIVER % 600)
+        self.inside = Inside(self.root / "0", *features, self.app.feature)
+        self.inside.configure(DRIVER % 600 + CHANNEL)
         self.inside.home.agent("default").policy.write_text(RULES)
         self._jobs, self._results = queue.Queue(), queue.Queue()
         self._thread = threading.Thread(target=self._main, daemon=True)
@@ -90,7 +94,8 @@ class World:
 
     def _main(self):
         try:
-            on_mock_clock(self._serve)
+            with mock.patch("paw.channels.switchboard.REVIEW_S", 3600):  # or a day takes long
+                on_mock_clock(self._serve)
         except BaseException as error:
             self._results.put(error)
 
@@ -104,17 +109,17 @@ class World:
                         self._results.put(error)
                 if job == "kill":  # what is on disk at this instant is all that survives
                     shutil.copytree(self.inside.home.root, self.root / "copy")
-                    runs = list(self.runs)
+                    runs, sent = list(self.runs), dict(self.app.sent)
             if job is None:
                 return
             if job == "kill":
                 shutil.rmtree(self.inside.home.root)  # questions and rules name real paths
                 (self.root / "copy").rename(self.inside.home.root)
-                self.runs[:] = runs
+                self.runs[:], self.app.sent, self.kills = runs, sent, self.kills + 1
             self._results.put(None)
 
 
-class Daemon(RuleBasedStateMachine):
+class Daemon(Schedules, Channels, RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.world, self.numbers = World(), itertools.count()
@@ -257,10 +262,10 @@ class Daemon(RuleBasedStateMachine):
         if text.endswith("["):  # nothing starts on a broken file, so let restarts finish first
             self.wait(60)
         self.world.do(lambda: self.inside.paw.settings(None))
-        self.inside.configure(text)
+        self.inside.configure(text + CHANNEL)
         self.world.do(lambda: self.inside.paw.settings(None))
         if text.endswith("["):  # a daemon refuses to start on it, so mend it again
-            self.inside.configure("name: Mended")
+            self.inside.configure("name: Mended" + CHANNEL)
 
     @rule()
     def drop_the_drivers(self):
@@ -319,6 +324,7 @@ class Daemon(RuleBasedStateMachine):
 
     def teardown(self):
         try:
+            self.world.do(self.settle_jobs)
             self.world.do(self.settle)
             self.no_side_effect_runs_twice()
             self.only_what_is_allowed_runs()
@@ -326,6 +332,7 @@ class Daemon(RuleBasedStateMachine):
                 assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
         finally:
             self.world.close()
+            self.wall.stop()
 
     async def settle(self):
         await trio.sleep(3000)
@@ -333,6 +340,7 @@ class Daemon(RuleBasedStateMachine):
             await self.inside.paw.decide(Decision(found[0].request_id, "denied"))
             self.denied.add(found[0].exact_target.partition("/files/")[2])
             await trio.sleep(3000)
+        await self.check_channels()
         for session, accepted in self.accepted.items():
             if accepted:
                 assert not (await self.inside.chat(session)).busy
@@ -372,4 +380,5 @@ TestDaemon = Daemon.TestCase
 TestDaemon.settings = settings(
     max_examples=int(60 * float(os.environ.get("PAW_TEST_EXAMPLES", "1"))),
     stateful_step_count=30,
+    phases=["generate"],
 )

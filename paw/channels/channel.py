@@ -13,7 +13,7 @@ from actors import Actor, AskError, Ended, Reply
 from paw.channels import setup, store
 from paw.channels.errands import Errands
 from paw.channels.intake import Intake
-from paw.channels.office import Office, Reach
+from paw.channels.office import Office, Premises
 from paw.channels.outbox import Outbox
 from paw.channels.port import Adapter, Wait
 from paw.errors import Invalid, PawError
@@ -55,13 +55,13 @@ class Look(Struct, frozen=True):
 ChannelMail = GetHealth | Use | Look | Ended
 
 
-async def channel(me: Actor[ChannelMail], name: str, reach: Reach) -> None:
-    settings = await reach.parts.current()
+async def channel(me: Actor[ChannelMail], name: str, premises: Premises) -> None:
+    settings = await premises.parts.current()
     try:
         if (config := settings.agent.channels.get(name)) is None:
             raise Invalid("It has been removed.")
         made = await trio.to_thread.run_sync(
-            setup.make, reach.parts.extensions(setup.KIND), name, config, settings
+            setup.make, premises.parts.extensions(setup.KIND), name, config, settings
         )
     except Invalid as error:  # it is started anew once its keys have changed
         log.error("The channel %s cannot start: %s", name, error)
@@ -69,7 +69,7 @@ async def channel(me: Actor[ChannelMail], name: str, reach: Reach) -> None:
         return
     try:
         async with trio.open_nursery() as nursery:
-            await Channel(Office(name, made, reach, nursery)).serve(me)
+            await Channel(Office(name, made, premises, nursery)).serve(me)
             nursery.cancel_scope.cancel()
     finally:
         with me.cleanup():

@@ -45,7 +45,7 @@ class Errands:
                 office.nursery.start_soon(self._follow, Relay(self, seq, errand, lane), follower)
 
     async def _hand_over(self, seq: int, errand: Errand, lane: str) -> Follower | None:
-        session, feed = self.office.reach.session(errand.source), None
+        session, feed = self.office.premises.session(errand.source), None
         if errand.parts:
             said = Submission(
                 parts=errand.parts,

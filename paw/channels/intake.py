@@ -65,7 +65,7 @@ class Intake:
 
     def _lane_of(self, message: Incoming, settings: Settings) -> str:
         lane = store.chat_of(self._office.name, message.address).session_id
-        command = self._office.reach.command(message.text, settings)
+        command = self._office.premises.command(message.text, settings)
         return EXPRESS + lane if command and command.immediate and lane in self._slow else lane
 
     def _record(
@@ -115,7 +115,7 @@ class Intake:
         (settings, config), first = await office.current(), found[0][1]
 
         def is_command(arrival: Arrival) -> bool:
-            return office.reach.command(arrival.message.text, settings) is not None
+            return office.premises.command(arrival.message.text, settings) is not None
 
         def follows(pair: tuple[int, Arrival]) -> bool:
             return pair[1].message.sender == first.message.sender and not is_command(pair[1])
@@ -168,7 +168,7 @@ class Intake:
             store.chat_of(office.name, first.address),
             arrivals[0].is_owners and not first.in_group,
         )
-        is_command = office.reach.command(first.text, settings) is not None
+        is_command = office.premises.command(first.text, settings) is not None
         texts = [first.text] if is_command else [_worded(arrival) for arrival in arrivals]
         parts: list[Part] = [Text("\n".join(filter(None, texts)))] if any(texts) else []
         self._slow.add(lane)
@@ -198,7 +198,7 @@ class Intake:
         )
 
     def _refusal(self, arrival: Arrival, settings: Settings) -> str:
-        command = self._office.reach.command(arrival.message.text, settings)
+        command = self._office.premises.command(arrival.message.text, settings)
         open_to_all = GUESTS_COMMANDS[: 2 if arrival.message.in_group else None]
         if command is None or arrival.is_owners or command.name in open_to_all:
             return ""

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 RETRY_S = 5
 
 
-class Reach(Struct, frozen=True):
+class Premises(Struct, frozen=True):
     """What channels can use of their agent."""
 
     parts: Parts
@@ -30,12 +30,12 @@ class Reach(Struct, frozen=True):
 
 
 class Office:
-    def __init__(self, name: str, made: Made, reach: Reach, nursery: trio.Nursery) -> None:
+    def __init__(self, name: str, made: Made, premises: Premises, nursery: trio.Nursery) -> None:
         self.name, self.adapter, self.explain = name, made.adapter, made.explain
-        self.reach, self.journal, self.nursery = reach, reach.parts.journal, nursery
+        self.premises, self.journal, self.nursery = premises, premises.parts.journal, nursery
 
     async def current(self) -> tuple[Settings, ChannelConfig]:
-        settings = await self.reach.parts.current()
+        settings = await self.premises.parts.current()
         if self.name not in settings.agent.channels:
             raise Unavailable(f"The channel {self.name} has been removed.")
         return settings, settings.agent.channels[self.name]

@@ -12,7 +12,7 @@ from msgspec import Struct
 from actors import Actor, AskError, NotDelivered, Ref, Reply
 from paw.channels import letters, setup, store
 from paw.channels.channel import BACKOFF, ChannelMail, Look, channel
-from paw.channels.office import Reach
+from paw.channels.office import Premises
 from paw.channels.orders import SERVICE, Deliver, Relay
 from paw.channels.store import Errand, Known
 from paw.errors import NotFound, PawError
@@ -37,18 +37,18 @@ class Running(Struct, frozen=True):
 SwitchboardMail = Review | Running | Deliver | Relay
 
 
-def make(reach: Reach) -> tuple[Channels, Child[SwitchboardMail]]:
+def make(premises: Premises) -> tuple[Channels, Child[SwitchboardMail]]:
     channels: Channels = Keyed(
         lambda name: Child(
-            channel, name, reach, mailbox=4096, tasks_max=1024, start_s=120, backoff=BACKOFF
+            channel, name, premises, mailbox=4096, tasks_max=1024, start_s=120, backoff=BACKOFF
         ),
         name="channels",
     )
-    return channels, Child(switchboard, reach, channels, name=SERVICE, mailbox=4096, start_s=120)
+    return channels, Child(switchboard, premises, channels, name=SERVICE, mailbox=4096, start_s=120)
 
 
-async def switchboard(me: Actor[SwitchboardMail], reach: Reach, channels: Channels) -> None:
-    board = Switchboard(reach, channels)
+async def switchboard(me: Actor[SwitchboardMail], premises: Premises, channels: Channels) -> None:
+    board = Switchboard(premises, channels)
     message: SwitchboardMail = Review()
     while True:
         try:
@@ -62,8 +62,8 @@ async def switchboard(me: Actor[SwitchboardMail], reach: Reach, channels: Channe
 
 
 class Switchboard:
-    def __init__(self, reach: Reach, channels: Channels) -> None:
-        self._reach, self._channels = reach, channels
+    def __init__(self, premises: Premises, channels: Channels) -> None:
+        self._premises, self._channels = premises, channels
         self._keys: dict[str, object] = {child.name: None for child in channels.children()}
         self._settings: Settings | None = None
 
@@ -81,7 +81,7 @@ class Switchboard:
             case Deliver() | Relay():
                 if message.to.channel not in settings.agent.channels:
                     raise NotFound(f"There is no channel {message.to.channel[:100]}.")
-                await self._reach.parts.journal.run(_take, message, settings)
+                await self._premises.parts.journal.run(_take, message, settings)
                 if message.to.channel in self._keys:
                     with suppress(NotDelivered):  # it looks at all lanes when it starts
                         await self._channels[message.to.channel].ref.send(
@@ -93,7 +93,7 @@ class Switchboard:
 
     async def _review(self) -> Settings:
         """A platform takes one connection for a token, so the old one ends first."""
-        known, settings = self._settings, await self._reach.parts.current()
+        known, settings = self._settings, await self._premises.parts.current()
         if known is not None and known.agent is settings.agent and known.mask is settings.mask:
             return settings
         wanted = {

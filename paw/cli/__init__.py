@@ -20,6 +20,8 @@ from paw.cli import (
     tree,
     trust,
 )
+from paw.cli.cron import cron
+from paw.cli.inbox import inbox
 from paw.cli.terminal import harmless
 from paw.errors import PawError
 
@@ -45,6 +47,8 @@ for command in (
     agents.agents,
     chats.chats,
     channels.channels,
+    cron,
+    inbox,
     mcp.mcp,
     memory.memory,
     models.models,

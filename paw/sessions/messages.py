@@ -15,6 +15,7 @@ from paw.journal.records import (
     Asked,
     Call,
     Chat,
+    Closed,
     Decided,
     Earlier,
     Event,
@@ -42,6 +43,7 @@ class Submission(Struct, frozen=True, kw_only=True):
     notice: bool = False  # paw's own
     only_at: int | None = None  # the chat's newest record. Its turn then also yields to any person
     from_app: bool = False  # it may give no command, and is refused rather than made to wait
+    posted: str = ""  # what the agent has sent unasked, which `parts` introduce. No model runs
 
 
 class Accepted(Struct, frozen=True):
@@ -67,6 +69,14 @@ class Watch(Struct, frozen=True):
 class Stop(Struct, frozen=True):
     reply: Reply[bool]
     message_id: str | None = None  # only the turn that this opened, and no background command
+
+
+class Abort(Struct, frozen=True):
+    """Ends the open turn, if this message has opened it."""
+
+    reply: Reply[None]
+    message: str
+    outcome: Closed
 
 
 class Edit(Struct, frozen=True):
@@ -142,7 +152,7 @@ class Detach(Struct, frozen=True):
     work: Callable[[], Awaitable[Output]]
 
 
-Request = Say | Watch | Stop | Edit | Delete | Decide | GetPending
+Request = Say | Watch | Stop | Abort | Edit | Delete | Decide | GetPending
 FromTurn = Write | GetWindow | Streamed | Shown | Noted | Approve | Knows | Detach
 SessionMail = Request | FromTurn | Wake | Ended
 

@@ -47,7 +47,8 @@ def surroundings(turn: Turn) -> str:
 
 async def introduce(turn: Turn) -> None:
     is_due = turn.first_run and not turn.resumed and "write_file" in turn.tools
-    if is_due and turn.audience == OWNER and not read(turn, "PROFILE.md", FILE_BYTES_MAX):
+    is_owner = turn.audience == OWNER and not turn.message.notice
+    if is_due and is_owner and not read(turn, "PROFILE.md", FILE_BYTES_MAX):
         turn.notices.append(INTRODUCTION)
 
 

@@ -15,6 +15,7 @@ from paw.journal import chats as queries
 from paw.journal.records import Chat, ChatKey, Record, Waiting
 from paw.models.choice import choose
 from paw.models.desk import Desk
+from paw.schedule.reach import Reach
 from paw.sessions import history
 from paw.sessions.follow import Follower
 from paw.sessions.frames import Message, Position
@@ -70,6 +71,10 @@ class Chats:
 
     def extensions(self, kind: str) -> dict[str, Any]:
         return self._workspace.extensions(kind)
+
+    @property
+    def reach(self) -> Reach:
+        return self._workspace.reach
 
     def service(self, name: str) -> Ref[Any]:
         return self._workspace.services[name]

@@ -17,6 +17,7 @@ from paw.home import agents
 from paw.home.layout import DEFAULT_AGENT, Home
 from paw.home.settings import ForgetAgent, GetConfig, GetSettings, Settings, SettingsMail
 from paw.journal.schema import has_unfinished_work
+from paw.schedule.scheduler import has_jobs
 from paw.sessions.messages import Wake
 from paw.workspaces.workspace import Workspace
 from supervisors import Keyed
@@ -63,6 +64,7 @@ async def roster(
     async def open_(agent: str | None) -> tuple[Workspace, Settings]:
         current = await look_up(agent)
         workspace = workspaces.wake(agent := current.folder.id)
+        workspace.schedule.notice(current)
         if not current.agent.enabled:
             disabled.add(agent)
         elif agent in disabled:  # its chats have been holding their work back
@@ -93,8 +95,8 @@ async def roster(
 
     for agent in home.agent_ids():
         with suppress(PawError):
-            has_channels = bool((await look_up(agent)).agent.channels)
-            if has_channels or has_unfinished_work(home.agent(agent).database):
+            now = await look_up(agent)
+            if now.agent.channels or has_unfinished_work(now.folder.database) or has_jobs(now):
                 await open_(agent)
     async for message in me:
         try:

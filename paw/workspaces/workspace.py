@@ -6,7 +6,7 @@ from typing import Any
 
 from actors import Actor, NotDelivered, Ref
 from paw.channels import switchboard
-from paw.channels.office import Reach
+from paw.channels.office import Premises
 from paw.errors import PawError
 from paw.governance.governor import governor
 from paw.home.layout import AgentFolder
@@ -19,6 +19,8 @@ from paw.registry import Registry
 from paw.registry.services import Parts
 from paw.sandbox.invocation import Sandboxes
 from paw.sandbox.launcher import LauncherMail
+from paw.schedule import scheduler
+from paw.schedule.reach import Reach
 from paw.scribe import scribe
 from paw.sessions.messages import Say, SessionMail, Submission, Wake
 from paw.sessions.session import session
@@ -84,14 +86,17 @@ class Workspace(Supervisor):
             live_max=4096,
             budget=Budget(5, 60),
         )
-        reach = Reach(
+        premises = Premises(
             parts,
             lambda key: self.sessions[key].ref,
             lambda text, now: (registry.command_in(text, now) or (None,))[0],
         )
-        channels, board = switchboard.make(reach)
+        channels, board = switchboard.make(premises)
         self.services[board.name] = board.ref
         self.recovery = Child(recovery, self.journal, self.sessions, mailbox=1, grace_s=0)
+        self.reach = Reach(parts, lambda key: self.sessions[key].ref, self.services)
+        self.schedule = scheduler.Branch(self.reach)
+        self.services[scheduler.SERVICE] = self.schedule.scheduler.ref
         super().__init__(
             "one_for_one",
             store,
@@ -103,6 +108,8 @@ class Workspace(Supervisor):
             channels,
             board,
             self.recovery,
+            self.schedule.jobs,
+            self.schedule.scheduler,
         )
 
     def _service(self, name: str) -> Ref[Any]:

@@ -2,11 +2,13 @@
 
 import json
 import re
+from typing import get_type_hints
 
+import msgspec
 import pytest
 import trio
 
-from paw.api import channels
+from paw.api import channels, cron
 from paw.api.call import Call
 from paw.channels.orders import SERVICE, Deliver
 from paw.channels.port import Attachment, BadFormat, Rejected, Wait
@@ -305,3 +307,32 @@ async def test_channels_fail_alone_back_off_and_follow_the_file(inside, app):
         await trio.sleep(5)
     assert [token for token in app.connections if token != "bad"] == ["one", "two"]
     assert app.texts("ann") == ["hello"]
+
+
+@pytest.mark.parametrize("mode", ["final", "stream"])
+async def test_s5_a_job_reaches_the_app_once_and_its_chat_knows(inside, app, mode):
+    job = {
+        "name": "News",
+        "schedule": {"type": "cron", "cron": "0 0 1 1 *"},
+        "request": {"input": script({"text": "first second third", "delay": 1})},
+        "dispatch": {
+            "channel": "app",
+            "target": {"user_id": "x", "session_id": "app:ann"},
+            "mode": mode,
+        },
+    }
+    async with inside.running():
+        app.say("ann", script("hello"))
+        await trio.sleep(5)
+        call = Call(inside.paw, None, None)
+        made = await cron.create_job(
+            call, msgspec.convert(job, get_type_hints(cron.create_job)["body"])
+        )
+        await cron.run_job(call, msgspec.to_builtins(made)["id"])
+        await trio.sleep(30)
+        app.say("ann", script("as I said"))
+        await trio.sleep(5)
+    assert app.texts("ann") == ["hello", "first second third", "as I said"]
+    assert {"role": "assistant", "content": "first second third"} in inside.model.requests[-1][
+        "messages"
+    ]

@@ -35,6 +35,8 @@ async def test_a_guests_tools_reach_its_own_long_results_and_no_note(inside):
         return told.results[0]
 
     small(inside, 8000)
+    with inside.home.agent("default").config.open("a") as config:
+        config.write("\nguest_tools: '*'")
     for name in ("MEMORY.md", "memory/a.md", "digest/a.md", "open.txt"):
         put(inside, name, "owners line 000001")
     async with inside.running():
