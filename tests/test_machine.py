@@ -380,5 +380,4 @@ TestDaemon = Daemon.TestCase
 TestDaemon.settings = settings(
     max_examples=int(60 * float(os.environ.get("PAW_TEST_EXAMPLES", "1"))),
     stateful_step_count=30,
-    phases=["generate"],
 )
