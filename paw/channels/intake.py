@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import logging
 import re
 import time
 from collections import Counter
@@ -19,8 +20,11 @@ from paw.channels.port import Incoming
 from paw.channels.store import Arrival, Errand, Known
 from paw.home.channels import ChannelConfig
 from paw.home.settings import Settings
+from paw.journal import inbox
 from paw.journal.records import OWNER, ChatKey, Part, Text
 from paw.text import brief
+
+log = logging.getLogger(__name__)
 
 MERGED_MAX = 32
 TEXT_CHARS_MAX = 200_000
@@ -62,6 +66,26 @@ class Intake:
                 lanes.wake(lane)
             self._cursor = cursor or self._cursor
         self.is_up, self.heard_at = True, time.time() if messages else self.heard_at
+
+    async def refuse(self, claimed: str, why: str) -> None:
+        office = self._office
+        door = Door(
+            office.name, (await office.current())[1], office.adapter.same_person, pairs=False
+        )
+        title = f"A message from {brief(claimed, 320)!r} on {office.name} was not taken"
+        log.info("%s: %s", title, why)
+        event = inbox.Event(
+            id=f"refused:{office.name}:{claimed}:{time.time() // 86_400}:{why}",  # once a day
+            source_type="channel",
+            source_id=office.name,
+            event_type="refused",
+            status="error",
+            severity="warning",
+            title=title,
+            body=why,
+        )
+        if await office.journal.run(door.role_of, claimed) == "owner":
+            await office.journal.run(inbox.add, event)
 
     def _lane_of(self, message: Incoming, settings: Settings) -> str:
         lane = store.chat_of(self._office.name, message.address).session_id

@@ -95,6 +95,9 @@ class Intake(Protocol):
     async def take(self, messages: Sequence[Incoming], cursor: str | None = None) -> None:
         """Returns once both are on disk; only then acknowledge. It also marks the channel as up."""
 
+    async def refuse(self, claimed: str, why: str) -> None:
+        """Log why a message is not taken. If it claims to be an owner's, the inbox says so too."""
+
 
 class Adapter(Generic[Options]):
     """One platform's protocol. Each module in `adapters` has a subclass under the name ADAPTER."""
