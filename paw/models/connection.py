@@ -41,7 +41,7 @@ def make_client(
 
 def proxy_exemption(host: str) -> dict[str, None]:
     """For this machine, since a proxy would reach its own."""
-    return {f"all://{f'[{host}]' if ':' in host else host}": None} if _is_loopback(host) else {}
+    return {f"all://{f'[{host}]' if ':' in host else host}": None} if is_loopback(host) else {}
 
 
 class Connection:
@@ -141,7 +141,7 @@ async def _body(response: httpx2.Response, most: int) -> bytes:
     return bytes(body)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"
