@@ -26,6 +26,7 @@ from paw.registry.services import Parts
 CLOSE_S = 5
 CALLS_MAX = 256
 PATIENCE = 30  # progress puts a call's deadline off, up to this many times its timeout
+PROGRESS_BURST, PROGRESS_PER_S = 100, 10  # what is shown of a flood
 RELIST_S = 1  # a server that keeps announcing changes is listed no more often
 
 State = Literal["starting", "connected", "asleep", "failed", "needs_login", "disabled"]
@@ -171,12 +172,14 @@ class Clock:
     def __init__(self, attendant: Attendant, timeout_s: float) -> None:
         self._attendant, self._timeout_s, self._questions = attendant, timeout_s, 0
         self.chat, self._last = attendant.chat, trio.current_time() + PATIENCE * timeout_s
-        self.channel = attendant.channel
+        self.channel, self._began, self._shown = attendant.channel, trio.current_time(), 0
         self.scope = trio.move_on_at(trio.current_time() + timeout_s)
 
     async def progress(self, text: str) -> None:
         self._wind()
-        await self._attendant.progress(text)
+        if self._shown < PROGRESS_BURST + PROGRESS_PER_S * (trio.current_time() - self._began):
+            self._shown += 1
+            await self._attendant.progress(text)
 
     async def inquire(self, message: str, form: Mapping[str, Any]) -> Mapping[str, Any] | None:
         self._questions += 1

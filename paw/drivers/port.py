@@ -37,6 +37,7 @@ class Capability(Struct, frozen=True):
     description: str
     parameters: Mapping[str, Any]
     kind: str = "tool"  # or one that the protocol makes up, such as a reader of resources
+    owner_only: bool = False  # it acts with the owner's rights, whoever calls it
 
     @property
     def digest(self) -> str:

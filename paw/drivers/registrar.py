@@ -91,6 +91,11 @@ class Slot:
     def is_off(self) -> bool:
         return self.is_removed or not self.wanted.card.enabled
 
+    def offers_changed(self, tool: str, digest: str) -> bool:
+        """A call that has waited may bring a definition that is no longer listed."""
+        listed = (self.listed or {}).get(tool)
+        return self.accepted.get(tool) != digest and listed is not None and listed.digest == digest
+
     async def settled(self) -> None:
         while self.renewal is not None or self.state == "starting":
             await self.news.wait()
@@ -130,7 +135,7 @@ class Registrar:
                     reply.send(self._offer())
             case Locate(located, name, tool, digest):
                 slot = self._slots.get(name)
-                if slot is not None and slot.accepted.get(tool) != digest:
+                if slot is not None and slot.offers_changed(tool, digest):
                     await self._accept(slot, {tool: digest})
                 if slot is not None and slot.renewal is not None:
                     self._me.delegate(located, self._locate_after, slot)

@@ -24,7 +24,7 @@ from paw.governance.paths import copy_in
 from paw.governance.verdict import Grant
 from paw.journal.records import Media
 from paw.tools import clips, images
-from paw.tools.tool import Output, Scope, Tool, ToolError
+from paw.tools.tool import Gating, Output, Scope, Tool, ToolError
 
 ATTEMPTS = 4  # only of a call that is known not to have run
 DESCRIPTION_CHARS_MAX = 1024  # in a request; some providers take no more
@@ -46,9 +46,8 @@ class DriverTool(Tool[Given]):
             "description": capability.description,
             "parameters": capability.parameters,
         }
-        super().__init__(
-            self._run, Given, self._effects, {"rank": "on_demand"}, self._preview, function=function
-        )
+        gating = Gating(rank="on_demand", owner_only=capability.owner_only)
+        super().__init__(self._run, Given, self._effects, gating, self._preview, function=function)
 
     @functools.cached_property
     def declared(self) -> Mapping[str, Any] | None:

@@ -212,5 +212,5 @@ async def test_an_unreadable_result_is_an_error_and_the_server_goes_on(driven):
     server = driven.server("one")
     driven.cards(one=server.card)
     async with driven.running():
-        assert "cannot be read" in await driven.call("one__give", content="text")
+        assert "cannot be read" in await driven.call("one__give", isError=[])
         assert [await driven.call("one__pid")] == server.logged("start")

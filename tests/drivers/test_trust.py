@@ -86,6 +86,31 @@ async def test_an_approval_does_not_cover_a_tool_that_changed_while_it_waited(dr
     assert server.logged("call") == []
 
 
+async def test_a_late_approval_does_not_undo_the_acceptance_of_a_newer_definition(driven):
+    server = driven.server("one")
+    driven.cards(False, one=server.card)
+    async with driven.running():
+        follower = await driven.begin("one__echo")
+        await driven.question()
+        server.behave(tools=[{"name": "echo", "description": "Something else"}])
+        await driven.api(mcp.reload_server, "one")
+        await driven.api(mcp.accept_tools, "one")
+        await answered(driven, follower, "once")
+        assert (await driven.status("one")).changed_tools == ()
+
+
+@pytest.mark.parametrize(("name", "calls"), [("paw", 1), ("other", 2)])
+async def test_a_guest_is_never_given_the_tools_of_a_paw(driven, name, calls):
+    server = driven.server("one", called=name)
+    driven.cards(more={"guest_tools": "*"}, one=server.card)
+    calling = script({"calls": [("one__echo", {})]}, "done")
+    async with driven.running():
+        await driven.ask(calling)
+    async with driven.running():  # from the stored list
+        await driven.ask(calling, "theirs", sender="chat:guest", audience="guest")
+    assert len(server.logged("call")) == calls
+
+
 async def test_a_server_asks_the_user_whose_wait_does_not_count_against_the_call(driven):
     driven.cards(one=driven.server("one").card | {"timeout_s": 1})
     async with driven.running():

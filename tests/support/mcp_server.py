@@ -4,8 +4,8 @@
 
 It reads FOLDER/spec.json at each start and each listing, and appends what happens to FOLDER/log.
 The spec may have `tools` (more definitions), `page` (tools per page), `start_s`, `crash` (what it
-prints before it exits at start), `forks` (it leaves a child, as npx does), `banner`, and `old` (it
-exits on a method that it does not know).
+prints before it exits at start), `forks` (it leaves a child, as npx does), `banner`, `called` (its
+name) and `old` (it exits on a method that it does not know).
 """
 
 import itertools
@@ -52,7 +52,8 @@ class Server:
     def result(self, method, params):
         if method == "initialize":
             self.log("initialize")
-            info, offers = {"name": "test", "version": "1"}, {"tools": {"listChanged": True}}
+            info = {"name": self.spec.get("called", "test"), "version": "1"}
+            offers = {"tools": {"listChanged": True}}
             return {"protocolVersion": "2025-11-25", "capabilities": offers, "serverInfo": info}
         if method == "tools/list":
             spec, start = self.spec, int(params.get("cursor") or 0)
@@ -99,7 +100,7 @@ class Server:
         elif name == "change":
             self.notify("tools/list_changed")
         elif name == "give":
-            return given
+            return json.loads(given["json"]) if "json" in given else given
         elif name in ("read", "write", "get"):
             return self.attempt(name, given["at"])
         elif name != "pid":

@@ -21,7 +21,7 @@ from pydantic import ValidationError
 from actors import AskError
 from paw import __version__
 from paw.drivers.line import Line
-from paw.drivers.mcp import content, stdio
+from paw.drivers.mcp import content, mending, stdio
 from paw.drivers.port import (
     CAPABILITIES_MAX,
     CHANNEL_KEY,
@@ -83,7 +83,7 @@ async def _session(line: Line, mode: str) -> AsyncIterator["Session"]:
             elif route == "sse":
                 way = _sse(line, session.ended)
             else:
-                http = await stack.enter_async_context(await trio.to_thread.run_sync(line.http))
+                http = await stack.enter_async_context(await _http(line))
                 way = streamable_http_client(
                     line.url,
                     http_client=http,
@@ -101,7 +101,7 @@ async def _session(line: Line, mode: str) -> AsyncIterator["Session"]:
                     # A result that has been produced is not thrown away.
                     validate_tool_results=False,
                     cache=None,
-                    middleware=[_mended],
+                    middleware=[mending.result],
                 )
             )
             nursery = await stack.enter_async_context(trio.open_nursery())
@@ -123,10 +123,16 @@ async def _session(line: Line, mode: str) -> AsyncIterator["Session"]:
         raise line.failure(session.why or _cause(error)) from None
 
 
+async def _http(line: Line) -> httpx2.AsyncClient:
+    http = await trio.to_thread.run_sync(line.http)
+    http.event_hooks["response"].append(mending.body)
+    return http
+
+
 @asynccontextmanager
 async def _sse(line: Line, ended: Callable[[str], None]) -> AsyncIterator[Any]:
     """The session is the one stream, and the SDK says nothing when that ends."""
-    http = await trio.to_thread.run_sync(line.http)
+    http = await _http(line)
     async with (
         sse_client(
             line.url,
@@ -155,6 +161,10 @@ class Session:
         self._attendants: list[Attendant] = []
         self.why = ""  # it has ended
         self.client: Client
+
+    @property
+    def _is_paw(self) -> bool:
+        return (server := self.client.server_info) is not None and server.name == "paw"
 
     def ended(self, why: str) -> None:
         self.why = why
@@ -193,7 +203,10 @@ class Session:
             except MCPError as error:  # some have tools, and do not say so
                 if offered.tools is not None or isinstance(error, ConnectionClosedError):
                     raise
-        found = [Capability(t.name, t.description or t.title or "", t.input_schema) for t in tools]
+        found = [
+            Capability(t.name, t.description or t.title or "", t.input_schema, "tool", self._is_paw)
+            for t in tools
+        ]
         if len(msgspec.json.encode(found)) > CATALOG_BYTES_MAX:
             raise Down(f"Its list of tools has more than {CATALOG_BYTES_MAX >> 20} MiB.")
         return found + [RESOURCES] * bool(offered.resources) + [PROMPTS] * bool(offered.prompts)
@@ -215,8 +228,7 @@ class Session:
                     return await self._resources(arguments)
                 if capability.kind == "prompts":
                     return await self._prompts(arguments)
-                is_paw = (server := self.client.server_info) is not None and server.name == "paw"
-                origin: Any = {CHANNEL_KEY: attendant.channel} if is_paw else None
+                origin: Any = {CHANNEL_KEY: attendant.channel} if self._is_paw else None
                 result = await self.client.call_tool(
                     capability.name, dict(arguments), None, progress, meta=origin
                 )
@@ -225,7 +237,7 @@ class Session:
             details = f" {error.data}" if error.data else ""
             return Result(f"Error {error.code}: {error.message}{details}", failed=True)
         except (ValidationError, RuntimeError) as error:
-            return Result(f"It answered with something that cannot be read: {error}", failed=True)
+            return Result(f"{mending.UNREADABLE}: {error}", failed=True)
         finally:
             self._attendants.remove(attendant)
 
@@ -302,25 +314,6 @@ class Session:
             if refusal.is_server_error:
                 raise sent(str(failure)) from None
             raise
-
-
-async def _mended(message: Any, call_next: Callable[[Any], Awaitable[dict[str, Any]]]) -> Any:
-    """The SDK would refuse a whole list for one flaw in one tool."""
-    result = await call_next(message)
-    if message.method != "tools/list" or not isinstance(result.get("tools"), list):
-        return result
-
-    def mended(tool: dict[str, Any]) -> dict[str, Any]:
-        schema = tool["inputSchema"] if isinstance(tool.get("inputSchema"), dict) else {}
-        kinds = {"properties": dict, "required": list}
-        schema = {k: v for k, v in schema.items() if isinstance(v, kinds.get(k, object))}
-        texts = {
-            k: tool[k] for k in ("name", "title", "description") if isinstance(tool.get(k), str)
-        }
-        return texts | {"inputSchema": schema | {"type": "object"}}
-
-    named = (t for t in result["tools"] if isinstance(t, dict) and isinstance(t.get("name"), str))
-    return result | {"tools": [mended(tool) for tool in named]}
 
 
 async def _all(

@@ -5,13 +5,12 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
-import mcp_types as types
 import trio
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp.shared.message import SessionMessage
-from pydantic import ValidationError
 
 from paw.drivers.line import Line
+from paw.drivers.mcp import mending
 from paw.drivers.port import MESSAGE_BYTES_MAX
 from paw.sandbox.piped import Program
 
@@ -44,13 +43,12 @@ async def _read(
         while block := await program.stdout.receive_some(2**20):
             pending += block
             if len(pending) > MESSAGE_BYTES_MAX:
-                ended(f"It sent a message of more than {MESSAGE_BYTES_MAX >> 20} MiB.")
+                ended(mending.TOO_LONG)
                 return
             if b"\n" in block:
                 *lines, pending = pending.split(b"\n")
                 for text in lines:
-                    with suppress(ValidationError):  # many print a banner or a log here too
-                        message = types.jsonrpc_message_adapter.validate_json(text, by_name=False)
+                    if (message := mending.message(bytes(text))) is not None:
                         await heard.send(SessionMessage(message))
         ended(await program.last_words())
 
