@@ -22,6 +22,7 @@ OTHER_NAMES = {
     "isactive": "enabled",
     "includetools": "tools",
 }
+DEFAULTED = re.compile(r"\$\{(\w+):-([^{}]*)\}")
 
 
 class Pasted(Struct, frozen=True):
@@ -57,7 +58,9 @@ def read(text: str, name: str | None = None) -> Pasted:
             raise Invalid(f"Two of these would be called {own}. Rename one.")
         if own != given and not name:
             pasted.notes.append(f"{given[:100]} is called {own}.")
-        pasted.cards[own], ignored = _card(keys)
+        pasted.cards[own], ignored = _card(_flat(keys))
+        if defaults := sorted({found[1] for found in DEFAULTED.finditer(str(keys)) if found[2]}):
+            pasted.notes.append(f"{own}: took the default of {', '.join(defaults)[:200]}.")
         if ignored:
             pasted.notes.append(f"{own}: left out {', '.join(ignored)[:200]}.")
     return pasted
@@ -96,10 +99,18 @@ def _parsed(text: str) -> dict[str, Any]:
 def _is_server(data: Mapping[str, Any]) -> bool:
     keys = (
         OTHER_NAMES.get(spelling(k), spelling(k))
-        for k, v in data.items()
+        for k, v in _flat(data).items()
         if isinstance(v, str | list)
     )
     return not {"command", "url"}.isdisjoint(keys)
+
+
+def _flat(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Zed puts the program and its arguments under `command`, and some apps under `transport`."""
+    for outer, own in ("command", "path"), ("transport", "type"):
+        if isinstance(inner := data.get(outer), dict) and own in inner:
+            return {**data, **{outer if k == own else k: v for k, v in inner.items()}}
+    return dict(data)
 
 
 def _legal(name: str) -> str:
@@ -122,21 +133,50 @@ def _card(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
             card["enabled"] = value in (False, "false")
         elif own == "command" and isinstance(value, list):
             card |= {"command": value[0], "args": _referring(value[1:])}
+        elif own in ("auth", "oauth") and (auth := _auth(own, value)):
+            card["auth"] = _referring(auth)
         elif own in Card.model_fields and value != ["*"]:
             card[own] = _referring(value)
         else:
             ignored.append(key)
+    if "url" in card and "command" not in card and card.pop("env", None):
+        ignored.append("env")
     return card, ignored
 
 
+def _auth(key: str, given: object) -> dict[str, Any]:
+    """Another app's OAuth client, if that is what this is."""
+    if key == "auth" and isinstance(given, str):
+        return {"kind": given}
+    keys = given.items() if isinstance(given, dict) else ()
+    own = {spelling(k).replace("_", ""): v for k, v in keys}
+    if "kind" in own or "clientid" not in own:
+        return {}
+    scope = own.get("scopes") or own.get("scope")
+    auth = {
+        "kind": "oauth",
+        "client_id": own["clientid"],
+        "client_secret": own.get("clientsecret"),
+        "scope": " ".join(map(str, scope)) if isinstance(scope, list) else scope,
+        "authorization_endpoint": own.get("authorizationurl"),
+        "token_endpoint": own.get("tokenurl"),
+    }
+    return {k: v for k, v in auth.items() if v}
+
+
 def _referring(value: Any) -> Any:
-    """What VS Code would ask for becomes a reference to a secret."""
+    """With paw's references in the place of each app's own."""
     if isinstance(value, dict):
         return {key: _referring(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [_referring(inner) for inner in value]
-    if isinstance(value, str):
-        return re.sub(
-            r"\$\{input:([\w-]+)\}", lambda found: f"${{{spelling(found[1]).upper()}}}", value
-        )
-    return value
+    if not isinstance(value, str):
+        return value
+    if found := re.search(r"\$\{workspace(Folder|Root)\w*\}", value):
+        raise Invalid(f"Only an editor knows {found[0][:40]}. Write the folder's path there.")
+    value = DEFAULTED.sub(lambda found: found[2] or f"${{{found[1]}}}", value)
+    value = re.sub(r"(?<!\$)\{env:(\w+)\}", r"${\1}", value.replace("${userHome}", "${HOME}"))
+    value = re.sub(r"^(Bearer |)\$([A-Z][A-Z\d_]*)$", r"\1${\2}", value)
+    return re.sub(
+        r"\$\{input:([\w-]+)\}", lambda found: f"${{{spelling(found[1]).upper()}}}", value
+    )

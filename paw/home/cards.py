@@ -18,15 +18,26 @@ NAME_RULE = "a name starts with a letter, and has up to 40 letters, digits, - an
 REFERENCE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)\}|^env:([A-Za-z_]\w*)$", re.ASCII)
 BINDING = re.compile(r"\$\{auth\.(\w+)\}")  # what a credential yields
 
-_WORD = "api_?key|key|token|secret|password|passwd|pat|credentials?|authorization|cookie"
-SECRET_NAME = re.compile(rf"(?i)(.*[_-])?({_WORD})|.*(api|access|auth)(key|token)|.*password")
+_WORD = "keys?|token|pass|pwd|pat|credentials?|authorization|cookie"
+_ENDING = "(api|access|auth|bot|private|refresh|secret)(key|token)|secret|pass(wd|word|phrase)"
+_PUBLIC = "(cache|issue|partition|primary|project|public|sort|space)[_-]keys?"
+SECRET_NAME = re.compile(
+    rf"(?i)(?!(.*[_-])?{_PUBLIC}$)((.*[_-])?({_WORD})|.*({_ENDING}))([_-]?\d+)?"
+)
+_BEARER = re.compile(r"(?i)bearer +\S+|basic +(?=.*[\d=])[a-z\d+/=]{8,}")  # whatever its name
+_PATH = re.compile(r"(?![A-Za-z\d+/]{40,}=*$)[~.]?/")  # a key in base64 can start with a slash
 # A secret inside a longer value is the group `value`, and `name` says what it is.
-_WITHIN = (
+_IN_URL = (
     re.compile(r"\b(?P<name>[a-z][a-z0-9+]*)://[^/\s:@]*:(?P<value>[^/\s]+)@"),
-    re.compile(r"(^|\s-+|^-+|[?&])(?P<name>[\w-]+)=(?P<value>[^\s&#]+)"),
+    re.compile(r"\b(?P<name>https?)://(?P<value>[\w-]{20,})@"),
+)
+_WITHIN = (
+    *_IN_URL,
+    re.compile(r"; *(?P<name>\w+)=(?P<value>[^;\s]+)"),
+    re.compile(r"((^|\s)(--env=|-*)|[?&])(?P<name>\w[\w-]*)=(?P<value>[^\s&#]+)"),
     re.compile(r"(^|\s)--(?P<name>[\w-]+)\s+(?P<value>[^\s-]\S*)"),
     re.compile(r'"(?P<name>[\w-]+)": *"((?i:bearer|basic|token) +)?(?P<value>[^"]+)'),
-    re.compile(r"^(?P<name>[\w-]+): *((?i:bearer|basic|token) +)?(?P<value>\S+)$"),
+    re.compile(r"^(?P<name>[\w-]+): *((?i:bearer|basic|token) +)?(?P<value>\S.*)$"),
 )
 _TRANSPORTS = {"http": "streamable_http", "streamablehttp": "streamable_http"}
 
@@ -36,6 +47,10 @@ Keep = Callable[[str, str], str]
 
 def _transport(value: object) -> object:
     return _TRANSPORTS.get(spelling(value), spelling(value))
+
+
+def _text(value: object) -> object:
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else value
 
 
 def _words(value: object) -> object:
@@ -51,7 +66,7 @@ def _endpoint(text: str) -> str:
 
 Text = Annotated[
     str,
-    BeforeValidator(lambda v: "" if v is None else v),
+    BeforeValidator(_text),
     Field(max_length=65_536, pattern="^[^\0]*$"),
 ]
 Variable = Annotated[str, Field(pattern=r"^[^=\s\x00]{1,200}$")]
@@ -237,16 +252,18 @@ def without_secrets(card: Mapping[str, Any], keep: Keep) -> dict[str, Any]:
     """The card's keys, with what `keep` gives in the place of each secret that is written out."""
 
     def kept(name: str, value: str) -> str:
-        is_none = value.startswith(("/", "~/", "./")) or lower_case(value) in ("", "true", "false")
+        is_none = _PATH.match(value) or lower_case(value) in ("", "true", "false")
         refers = REFERENCE.search(value) or BINDING.search(value)
         return value if is_none or refers else keep(name, value)
 
     def within(found: re.Match[str]) -> str:
-        name, in_url = found["name"], found.re is _WITHIN[0]
+        name, in_url = found["name"], found.re in _IN_URL
         if not (in_url or SECRET_NAME.fullmatch(name)) or REFERENCE.search(found["value"]):
             return found[0]
         start, end = found.start("value") - found.start(), found.end("value") - found.start()
-        new = kept(f"{name}_password" if in_url else name, found["value"])
+        if re.fullmatch(r"""(["']).*\1""", found["value"]):  # the quotes are a command line's
+            start, end = start + 1, end - 1
+        new = kept(f"{name}_password" if in_url else name, found[0][start:end])
         return f"{found[0][:start]}{new}{found[0][end:]}"
 
     def cleaned(name: object, value: object) -> object:
@@ -260,9 +277,9 @@ def without_secrets(card: Mapping[str, Any], keep: Keep) -> dict[str, Any]:
             ]
         if not isinstance(value, str) or re.fullmatch(r"--[\w-]*", value):
             return value
-        if SECRET_NAME.fullmatch(str(name)):
+        if SECRET_NAME.fullmatch(str(name)) or _BEARER.fullmatch(value.strip()):
             scheme, rest = re.findall(r"(?is)^((?:bearer|basic|token) +)?(.*)", value.strip())[0]
-            return scheme + kept(str(name), rest)
+            return scheme + kept(str(name) or "token", rest)
         for pattern in _WITHIN:
             value = pattern.sub(within, value)
         return value

@@ -25,6 +25,20 @@ WITH_SECRETS = [
         {"env": {"HEADERS": '{"Authorization": "Bearer ${X}"}'}},
     ),
     ({"args": ["--api-key", "S3", "--port", "1"]}, {"args": ["--api-key", "${X}", "--port", "1"]}),
+    *(
+        ({place: {name: form.format("S3")}}, {place: {name: form.format("${X}")}})
+        for place, name, form in [
+            ("env", "AUTH_HEADER", "Bearer {}"),
+            ("env", "clientSecret", "{}"),
+            ("env", "MYSQL_PASS", "{}"),
+            ("env", "SLACK_TOKEN_2", "{}"),
+            ("env", "DB", "Server=a;User Id=b;Password={};Encrypt=true"),
+            ("env", "DB", "host=a password={} dbname=b"),
+        ]
+    ),
+    ({"args": ["--env=API_KEY=S3"]}, {"args": ["--env=API_KEY=${X}"]}),
+    ({"command": "env API_KEY=S3 x"}, {"command": "env API_KEY=${X} x"}),
+    ({"command": 'x --token "S3"'}, {"command": 'x --token "${X}"'}),
     ({"args": ["--token=S3"]}, {"args": ["--token=${X}"]}),
     ({"args": "--token S3"}, {"args": "--token ${X}"}),
     ({"args": ["-e", "API_KEY=S3"]}, {"args": ["-e", "API_KEY=${X}"]}),
@@ -57,12 +71,27 @@ def test_a_secret_is_refused_in_a_card_and_can_be_taken_out(given, kept):
     assert Card.model_validate(start | kept).references == ["X"]
 
 
+@pytest.mark.parametrize(
+    ("name", "form", "secret"),
+    [
+        ("AWS_SECRET_ACCESS_KEY", "{}", "/" + "a1B" * 13),
+        ("SENTRY_DSN", "https://{}@sentry.example/1", "0a" * 16),
+        ("HEADER", "Cookie: {}", "a=1; b=2"),
+    ],
+)
+def test_a_secret_of_an_odd_shape_is_taken_out_whole(name, form, secret):
+    kept = without_secrets({"env": {name: form.format(secret)}}, lambda _, v: f"<{v}>")
+    assert kept == {"env": {name: form.format(f"<{secret}>")}}
+
+
 def test_what_only_sounds_like_a_secret_is_kept():
     env = {
         "MAX_TOKENS": "100",
         "GOOGLE_APPLICATION_CREDENTIALS": "/k.json",
         "AUTH_MODE": "none",
         "KEY": "",
+        "JIRA_PROJECT_KEY": "PLATFORM",
+        "BYPASS": "all",
     }
     card = Card.model_validate(
         {"command": "x", "env": env, "args": ["--no-token", "--keyboard", "a", "-e", "API_KEY"]}
@@ -119,6 +148,33 @@ def test_pasted_lists_of_other_apps_give_the_same_card(text):
     assert pasting.read(text) == pasting.Pasted({"git": GIT}, [])
 
 
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ({"command": {"path": "uvx", "args": ["mcp-server-git"]}, "settings": {}}, GIT),
+        ({"transport": {"type": "stdio"} | GIT}, {"transport": "stdio"} | GIT),
+        (GIT | {"env": {"DEBUG": True}}, GIT | {"env": {"DEBUG": "true"}}),
+        *(
+            (GIT | {"env": {"API_KEY": each}}, GIT | {"env": {"API_KEY": "${MINE}"}})
+            for each in ("$MINE", "{env:MINE}", "${MINE:-}")
+        ),
+        (GIT | {"cwd": "${userHome}/a"}, GIT | {"cwd": "${HOME}/a"}),
+        ({"url": "${BASE:-http://a}/mcp", "env": {"A": "b"}}, {"url": "http://a/mcp"}),
+        ({"url": "http://a", "auth": "oauth"}, {"url": "http://a", "auth": {"kind": "oauth"}}),
+        *(
+            (
+                {"url": "http://a", key: {name: "me", "scopes": ["r", "w"]}},
+                {"url": "http://a", "auth": {"kind": "oauth", "client_id": "me", "scope": "r w"}},
+            )
+            for key, name in [("auth", "CLIENT_ID"), ("oauth", "clientId")]
+        ),
+    ],
+)
+def test_each_apps_own_forms_keep_their_meaning(theirs, ours):
+    [card] = pasting.read(json.dumps({"mcpServers": {"a": theirs}})).cards.values()
+    assert Card.model_validate(card) == Card.model_validate(ours)
+
+
 def test_pasting_says_what_it_renames_and_leaves_out():
     keys = {
         "serverUrl": "http://a",
@@ -144,10 +200,11 @@ def test_pasting_says_what_it_renames_and_leaves_out():
         ("[]", "object"),
         ('{"mcpServers": {}}', "Expected"),
         (json.dumps(GIT), "no name"),
+        (json.dumps({"a": GIT | {"cwd": "${workspaceFolder}"}}), "Write the folder's path"),
         ("[" * 50_000, "nested|not valid"),
         (" " * 200_001, "at most"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_paste_is_refused_without_being_quoted(text, why):
     with pytest.raises((Invalid, TooLarge), match=why):
