@@ -22,6 +22,8 @@ from paw.errors import Invalid, PawError
 from paw.text import spelled_out
 
 PASTE_BYTES_MAX = 1_000_000
+# The browser's other tools do not ask, or could reach any host if they were allowed.
+BROWSER_ALLOWED = ("network_request", "file_upload", "drop")
 
 
 @click.group(invoke_without_command=True)
@@ -150,18 +152,27 @@ def test(name: str, agent: str | None, as_json: bool) -> None:
 @agent_option
 @yes_option
 def allow(name: str, agent: str | None, yes: bool) -> None:
-    """Let its tools, as they are now, be called without asking. Narrower rules stay."""
+    """Let its tools, as they are now, be called without asking. Narrower rules stay.
+
+    The browser goes on asking about new hosts and page scripts.
+    """
     client, key = connect(agent), segment(name)
     tools = client.call("GET", f"/mcp/tools/{key}")
     for tool in tools:
         if tool["changed"]:
             click.echo(spelled_out(f"{tool['paw_name']} now says: {tool['description']}"))
-    if not yes:
-        click.confirm(
-            f"Allow these {len(tools)} tools, and any that it adds?", abort=True, err=True
-        )
     access = client.call("GET", f"/mcp/policy/{key}")
-    client.call("PUT", f"/mcp/policy/{key}", access | {"default_effect": "allow"})
+    if client.call("GET", f"/mcp/{key}")["preset"]:
+        question = f"Allow {', '.join(BROWSER_ALLOWED)}?"
+        ruled = {each["tool_name"] for each in access["tool_defaults"]}
+        new = [{"tool_name": t, "effect": "allow"} for t in BROWSER_ALLOWED if t not in ruled]
+        change: dict[str, Any] = {"tool_defaults": access["tool_defaults"] + new}
+    else:
+        question = f"Allow these {len(tools)} tools, and any that it adds?"
+        change = {"default_effect": "allow"}
+    if not yes:
+        click.confirm(question, abort=True, err=True)
+    client.call("PUT", f"/mcp/policy/{key}", access | change)
     client.call("POST", f"/mcp/accept/{key}")
     click.echo("Allowed. `paw policy` lists the rule.")
 

@@ -92,6 +92,13 @@ def write(settings: Settings, driver: str, tools: Mapping[str, Capability], acce
         *(rule(each.effect, each.tool_name) for each in access.tool_defaults),
         *(rule(each.effect, each.tool_name, each) for each in access.tool_overrides),
     ]
+    had_default = any(
+        each.pattern == f"{driver.lower()}__*" and not any(each.narrowness)
+        for _, each in _on(settings.policy, driver)
+    )
+    is_preset = bool(settings.agent.drivers[driver].preset)
+    if is_preset and access.default_effect == "ask" and not had_default:
+        del rules[0]  # it is only what `read` gave, and would make every click ask
     old = {name for name, each in _on(settings.policy, driver) if _fits(each, driver)}
     names = (spelling(f"mcp_{driver}_{n}") for n in itertools.count(1))
     free = (name for name in names if name in old or name not in settings.policy.rules)

@@ -191,6 +191,15 @@ async def test_files_go_in_by_the_policy_and_come_out_in_the_work_folder(web):
     assert list(web.folder.glob("output/*.yml")) == []
 
 
+async def test_allowing_uploads_does_not_open_files_outside_the_work_folder(web):
+    (outside := web.daemon.root / "diary.txt").write_text(SECRET)
+    web.rule("action: allow, tool: browser__file_upload")
+    async with web.running():
+        await web.open(f"{web.url}/form")
+        await web.do("click", target="#file")
+        assert "into the work folder" in await web.do("file_upload", paths=[str(outside)])
+
+
 async def test_neither_a_reload_nor_a_crash_leaves_the_profile_locked(web):
     async with web.running():
         await web.open(f"{web.url}/thanks")
@@ -241,6 +250,11 @@ def test_the_command_adds_it_and_a_killed_daemon_leaves_no_process(web):
         box.paw.start()
         added = box.paw.cli("mcp", "add", "browser")
         assert "Added browser, with 24 tools" in added.stdout, added.stderr
+        assert box.paw.cli("mcp", "allow", "browser", "-y").returncode == 0
+        for tool, verdict in [("navigate", "ask"), ("evaluate", "ask"), ("drop", "allow")]:
+            told = box.paw.cli("policy", "explain", "--json", "--tool", f"browser__{tool}")
+            assert json.loads(told.stdout)["verdict"] == verdict
+        assert "about:blank" in box.call("browser__snapshot", {}).output
         box.rules({"action": "allow", "connect": PUBLIC})
         assert 'button "Send"' in box.call("browser__navigate", {"url": f"{url}/form"}).output
         folder = box.files.parent / "drivers/browser"

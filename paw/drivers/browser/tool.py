@@ -43,6 +43,11 @@ class BrowserTool(DriverTool):
         if page := _page(call):
             values["url"] = _as_judged(page.whole_url)
         if uploads := _uploads(call):
+            folders = scope.grant.root, scope.grant.cwd
+            for real in map(scope.real, uploads):
+                # A rule that allows the tool also answers the question about such a read.
+                if not any(paths.is_inside(real, folder) for folder in folders):
+                    raise ToolError(f"Copy {real} into the work folder, and upload the copy.")
             site = Site(self._driver, Card.model_validate({"preset": "browser"}), scope.settings)
             values["paths"] = [
                 await scope.read(partial(_hand_over, scope.real(path), site)) for path in uploads
