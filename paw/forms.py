@@ -118,9 +118,24 @@ class Form(Struct, frozen=True):
 
 def form_of(schema: str) -> Form:
     try:
-        return msgspec.json.decode(schema, type=Form)
+        form = msgspec.json.decode(schema, type=dict[str, Any])
+        if isinstance(fields := form.get("properties"), dict):
+            form["properties"] = {name: _without_null(each) for name, each in fields.items()}
+        return msgspec.convert(form, Form)
     except (msgspec.DecodeError, RecursionError) as error:
         raise Invalid(f"That form cannot be shown: {error}") from None
+
+
+def _without_null(field: object) -> object:
+    """Python's servers write an optional field as its type or null."""
+    match field:
+        case {"anyOf": [dict(own), {"type": "null"}], **rest}:
+            return _without_null(own | rest)
+        case {"type": [kind, "null"], **rest}:
+            return _without_null(rest | {"type": kind})
+        case dict():
+            return {key: value for key, value in field.items() if value is not None}
+    return field
 
 
 def _chosen(given: object, options: Mapping[str, str]) -> str:

@@ -51,6 +51,18 @@ def test_a_wrong_answer_names_its_field(typed, why):
         FORM.filled(typed)
 
 
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": None},
+        {"type": ["integer", "null"], "description": None},
+    ],
+)
+def test_an_optional_field_can_be_filled_in_or_left_out(field):
+    form = form_of(json.dumps({"properties": {"age": field}}))
+    assert (form.filled("age=3"), form.filled("")) == ('{"age": 3}', "{}")
+
+
 def test_a_nested_form_is_refused():
     with pytest.raises(Invalid, match="cannot be shown"):
         form_of('{"properties": {"a": {"type": "object"}}}')
