@@ -26,6 +26,8 @@ def _hours(text: str) -> str:
     start, end = _minutes(first) % 1440, _minutes(last)
     if start == end or (last.endswith("m") and not first.endswith("m")):
         raise ValueError("write hours as 09:00-17:30, or 22:00-06:00 across midnight")
+    if end < start < 13 * 60 and not (last.startswith("0") or last.endswith("m")):
+        raise ValueError("write hours as 09:00-17:00 or 9am-5pm, or as 09:00-05:00 across midnight")
     return "{:02}:{:02}-{:02}:{:02}".format(*divmod(start, 60), *divmod(end, 60))
 
 

@@ -40,6 +40,8 @@ def test_a_window_holds_at_these_hours_from_monday_midnight(conditions, inside_,
     [
         {"hours": "9"},
         {"hours": "9-9"},
+        {"hours": "9-5"},
+        {"hours": "9:30am-5:30"},
         {"hours": "9-25"},
         {"hours": "1-5pm"},
         {"days": "1-5"},
