@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -35,6 +36,8 @@ from paw.sandbox.warden.plan import Plan
 PASSED_ON = ("HOME", "PATH", "SHELL", "TMPDIR", "XDG_RUNTIME_DIR", "DOCKER_HOST")
 PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 INSTALLERS = {"npx": "Node.js", "node": "Node.js", "uvx": "uv", "uv": "uv"}
+
+_answers: ContextVar[list[httpx2.Response]] = ContextVar("answers")
 
 
 class Site(Struct, frozen=True, eq=False):
@@ -102,7 +105,7 @@ class Line:
 
     def __init__(self, site: Site, parts: Parts) -> None:
         self.site, self.parts = site, parts
-        self.refusal: httpx2.Response | None = None  # of the latest request, if it was refused
+        self._answers: list[httpx2.Response] = []  # the latest, outside any call
         self._program: Program | None = None
         # A preset puts its own in their place.
         self.plan: Callable[[Confinement, dict[str, str]], Plan] = self._plan
@@ -113,6 +116,15 @@ class Line:
 
     def mask(self, text: str) -> str:
         return self._mask(self._credential.mask(text) if self._credential else text)
+
+    @property
+    def refusal(self) -> httpx2.Response | None:
+        """Of the latest request of this call, so that no call is repeated for another's."""
+        return next((each for each in _answers.get(self._answers) if each.is_error), None)
+
+    def begin_call(self) -> None:
+        """For the rest of this task. The SDK sends each request in its sender's context."""
+        _answers.set([])
 
     def failure(self, cause: str) -> Down:
         """With what the server has said last."""
@@ -139,7 +151,7 @@ class Line:
         async def note(response: httpx2.Response) -> None:
             """A server need not offer the stream that a GET asks for, nor a DELETE."""
             if response.request.method == "POST" or self.site.card.route == "sse":
-                self.refusal = response if response.is_error else None
+                _answers.get(self._answers)[:] = [response]
 
         from paw.drivers.oauth.signer import Signer  # it loads the SDK, so call this in a thread
 

@@ -221,6 +221,7 @@ class Session:
         if self.why:
             raise Stale(str(self._line.failure(self.why)))
         _calling.set(attendant)
+        self._line.begin_call()
         self._attendants.append(attendant)
         try:
             with self._explained(sent=Dropped):
