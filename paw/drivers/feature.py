@@ -48,7 +48,7 @@ async def show(turn: Turn, _: str) -> Answer:
 
 
 async def connect_mcp(line: Line) -> AbstractAsyncContextManager[Connection]:
-    """The SDK takes 0.4 s and 30 MiB to load, so it does when first needed, beside the streams."""
+    """It is loaded when first needed, and in a thread, so that no stream waits for that."""
     await trio.to_thread.run_sync(importlib.import_module, "paw.drivers.mcp.connection")
     from paw.drivers.mcp.connection import connect
 
