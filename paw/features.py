@@ -14,6 +14,7 @@ from paw.api import (
     system,
     trust,
     usage,
+    webhooks,
 )
 from paw.channels import feature as channelling
 from paw.drivers import feature as driving
@@ -81,6 +82,7 @@ BUILT_IN = (
             *memory.routes,
             *mcp.routes,
             *channels.routes,
+            *webhooks.routes,
             *mcp_server.routes,
             *mcp_login.routes,
             *mcp_login.callbacks,

@@ -43,6 +43,9 @@ def test_a5_only_healthz_and_the_oauth_callback_answer_without_the_token(strange
     callbacks = [("GET", "/api/mcp/oauth/callback"), ("GET", "/api/mcp/oauth/callback/default")]
     assert answered == [("GET", "/api/healthz"), *callbacks]
     assert {stranger.request(*target).status_code for target in callbacks} == {404}
+    signed = ("POST", "/api/webhooks/<agent>/<channel>")  # it asks for a signature instead
+    public = {(r.method, r.path.replace("<issuer>", "default")) for r in ROUTES if r.public}
+    assert public == {*answered, signed}
 
 
 @pytest.mark.parametrize(
