@@ -17,6 +17,8 @@ test: install
 programs: $(UV)
 	mkdir -p .tools/npm && cp tests/programs/package.json .tools/npm/
 	PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm install --prefix .tools/npm --silent --ignore-scripts --no-audit
+	$(UV) venv --quiet --allow-existing .tools/synapse
+	$(UV) pip install --quiet --python .tools/synapse matrix-synapse==1.163.2
 
 lint: install
 	$(RUN)/ruff check .

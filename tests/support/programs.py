@@ -14,3 +14,9 @@ def program(name):
     """Run it with `PATH`, which has the Node that it needs."""
     need(name, found := shutil.which(name, path=PATH))
     return found
+
+
+def python_of(name):
+    """The interpreter of a program that has a venv of its own."""
+    need(name, any((TOOLS / name / "bin").glob(f"{name}*")))
+    return TOOLS / name / "bin/python"
