@@ -13,10 +13,12 @@ test: install
 	$(RUN)/pytest $(JOBS) --ignore tests/isolated
 	$(RUN)/python -m tests.isolated $(JOBS) tests/isolated
 
-# The real MCP servers that some tests run. They need npm and Node 22.
+# The real servers that some tests run. They need npm and Node 22.
 programs: $(UV)
 	mkdir -p .tools/npm && cp tests/programs/package.json .tools/npm/
 	PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm install --prefix .tools/npm --silent --ignore-scripts --no-audit
+	$(UV) venv --quiet --allow-existing .tools/synapse
+	$(UV) pip install --quiet --python .tools/synapse matrix-synapse==1.163.2
 
 lint: install
 	$(RUN)/ruff check .

@@ -16,6 +16,7 @@ from paw.api import (
     system,
     trust,
     usage,
+    webhooks,
 )
 from paw.channels import feature as channelling
 from paw.drivers import feature as driving
@@ -87,6 +88,7 @@ BUILT_IN = (
             *inbox.routes,
             *mcp.routes,
             *channels.routes,
+            *webhooks.routes,
             *mcp_server.routes,
             *mcp_login.routes,
             *mcp_login.callbacks,

@@ -127,7 +127,7 @@ async def _handle(
             variables["query"] = msgspec.convert(given, hints["query"], strict=False)
         if "body" in hints:
             variables["body"] = msgspec.json.decode(await _body(call.request), type=hints["body"])
-        elif _has_body(call.request) and not route.upload:
+        elif _has_body(call.request) and not route.reads:
             await _body(call.request)  # not needed, but in the way of the next request
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Invalid(f"The request is not valid: {error}") from None

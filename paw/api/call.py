@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from quart import Request, Response
 
-from paw.registry.routes import Handler, Method, Route
+from paw.registry.routes import Handler, Method, Reads, Route
 from paw.workspaces.chats import Chats
 from paw.workspaces.operations import Operations
 
@@ -34,11 +34,11 @@ class Routes(list[Route]):
         status: int = 200,
         public: bool = False,
         produces: str = "application/json",
-        upload: bool = False,
+        reads: Reads = "",
     ) -> Callable[[H], H]:
         def register(handler: H) -> H:
             self.append(
-                Route(method, path, handler, status, self._per_agent, public, produces, upload)
+                Route(method, path, handler, status, self._per_agent, public, produces, reads)
             )
             return handler
 

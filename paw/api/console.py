@@ -103,7 +103,7 @@ async def stop(call: Call, query: Which) -> dict[str, bool]:
     return {"stopped": await (await call.chats()).stop(query.chat_id, query.user_id)}
 
 
-@routes.add("POST", "/api/console/upload", upload=True)
+@routes.add("POST", "/api/console/upload", reads="form")
 async def upload(call: Call) -> Uploaded:
     """Put a file into the work folder. Its `url` can then be attached to a message."""
     settings = await call.paw.settings(call.agent)

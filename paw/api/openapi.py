@@ -69,8 +69,10 @@ def _operation(route: Route, hint: dict[str, Any], schemas: dict[Any, Any]) -> d
             "default": {"description": "Refused.", "content": refusal},
         },
     }
-    if route.upload:
+    if route.reads == "form":
         operation["requestBody"] = {"content": {"multipart/form-data": {"schema": _FORM}}}
+    elif route.reads:
+        operation["requestBody"] = {"content": {"application/json": {"schema": {"type": "object"}}}}
     elif "body" in hint:
         content = {"application/json": {"schema": schemas[hint["body"]]}}
         operation["requestBody"] = {"content": content}

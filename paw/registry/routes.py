@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Handler = Callable[..., Awaitable[Any]]
+Reads = Literal["", "form", "bytes"]
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 
@@ -19,4 +20,4 @@ class Route(Struct, frozen=True):
     per_agent: bool = False  # also served under /api/agents/<agent>/
     public: bool = False  # needs no token
     produces: str = "application/json"
-    upload: bool = False  # takes a multipart form with a `file`
+    reads: Reads = ""  # a body that the handler takes itself: a form with a `file`, or bytes
