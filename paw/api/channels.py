@@ -13,7 +13,7 @@ from paw.channels.channel import GetHealth, Health
 from paw.channels.orders import SERVICE
 from paw.channels.port import Failure
 from paw.channels.switchboard import Running
-from paw.errors import NotFound
+from paw.errors import Conflict, NotFound
 from paw.home.channels import ChannelConfig
 from paw.home.fields import spelling
 from paw.workspaces.chats import Chats
@@ -141,7 +141,10 @@ async def assign_role(call: Call, name: str, body: Assignment) -> dict[str, str 
     """Make someone a guest or an owner, block them, or forget them."""
     chats = await call.chats()
     name, config = _find(chats, name)
-    sender = (await _made(chats, name, config)).adapter.same_person(body.id)
+    same = (await _made(chats, name, config)).adapter.same_person
+    sender = same(body.id)
+    if body.role == "guest" and sender in map(same, config.owners):
+        raise Conflict(f"{sender} is in channels.{name}.owners. Take them out there first.")
     if body.role is None:
         await chats.journal.run(access.remove, name, sender)
     else:

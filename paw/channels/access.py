@@ -39,19 +39,25 @@ class Door:
     ) -> None:
         self.channel, self.config, self._pairs = channel, config, pairs
         self._allowed = {same(each) for each in config.allow_from if each != "*"}
-        alone = self._allowed if len(config.allow_from) == 1 else set()
-        self._owners = set(map(same, config.owners)) or alone
+        self._owners = set(map(same, config.owners))
 
     def role_of(self, db: Connection, sender: str) -> Role | None:
         query = "SELECT role FROM people WHERE channel = ? AND id = ?"
         stored: Role | None = next(db.execute(query, (self.channel, sender)), [None])[0]
-        if stored in ("blocked", "owner", "guest") and not (
-            stored == "guest" and sender in self.config.owners
-        ):
-            return stored
-        if sender in self._owners:
+        if stored != "blocked" and sender in self._owners:
             return "owner"
-        return "guest" if sender in self._allowed or "*" in self.config.allow_from else None
+        if stored in ("blocked", "owner", "guest"):
+            return stored
+        if sender in self._allowed:
+            return "owner" if self._implies_owner(db) else "guest"
+        return "guest" if "*" in self.config.allow_from else None
+
+    def _implies_owner(self, db: Connection) -> bool:
+        """Once there is an owner, a single entry of `allow_from` is someone else."""
+        if self._owners or len(self.config.allow_from) != 1:
+            return False
+        query = "SELECT 1 FROM people WHERE channel = ? AND role = 'owner'"
+        return db.execute(query, (self.channel,)).fetchone() is None
 
     def admit(self, db: Connection, message: Incoming) -> Role | None:
         """`owner` or `guest`; or `pending` for a stranger who has just been posted a code."""

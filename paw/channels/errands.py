@@ -11,14 +11,14 @@ import trio
 
 from actors import AskError
 from paw.channels import letters, store
-from paw.channels.access import Door
 from paw.channels.office import RETRY_S, Lanes, Office
 from paw.channels.outbox import Outbox
 from paw.channels.port import Address, Chunk, Incoming, Wait
 from paw.channels.store import Errand, Letter
 from paw.errors import Conflict, PawError, TooMany
+from paw.home.masking import Mask
 from paw.journal import inbox
-from paw.journal.records import File
+from paw.journal.records import OWNER, File
 from paw.sessions import frames
 from paw.sessions.follow import Follower
 from paw.sessions.messages import Say, Submission
@@ -35,14 +35,19 @@ class Errands:
         self.lanes = Lanes(office, self._start)
         self.followed: set[tuple[str, str]] = set()  # each turn, with the lane that it goes to
         self._running: set[int] = set()
+        self._read: dict[str, int] = {}  # by lane, the errand up to which all have been followed
 
     async def _start(self, lane: str) -> None:
         """In order. A message that its chat already has is not added again."""
         office, running = self.office, set(self._running)  # one may end while the table is read
-        for seq, errand in await office.journal.run(store.waiting, office.name, Errand, lane):
+        after = self._read.setdefault(lane, 0)
+        found = await office.journal.run(store.waiting, office.name, Errand, lane, -1, after)
+        for seq, errand in found:
             if seq not in running and (follower := await self._hand_over(seq, errand, lane)):
                 self._running.add(seq)
                 office.nursery.start_soon(self._follow, Relay(self, seq, errand, lane), follower)
+        if found and lane in self._read:
+            self._read[lane] = found[-1][0]
 
     async def _hand_over(self, seq: int, errand: Errand, lane: str) -> Follower | None:
         session, feed = self.office.premises.session(errand.source), None
@@ -70,6 +75,7 @@ class Errands:
             await trio.sleep(RETRY_S)
         self._running.discard(relay.seq)
         if not is_done:
+            self._read.pop(relay.lane, None)
             self.lanes.wake(relay.lane)
 
 
@@ -107,18 +113,44 @@ class Relay:
     async def finish(self, key: str, text: str, files: Sequence[File] = ()) -> None:
         office, address = self._office, self._errand.address
         text = (await office.current())[0].mask(text)
+        if self._errand.parts and self._errand.audience == OWNER and not self._errand.is_private:
+            text = text.partition("\n")[0]  # `/approve always` in a group, which lists its rules
 
         def write(db: Connection) -> None:
-            preview = (
-                store.marked(db, office.name, f"preview:{key}:{self.lane}", str) or self._preview
-            )
+            preview, owner = self._preview_in(db, key), self._errand.owner
             store.post(
-                db, office.name, letters.of(address, f"{key}:{self.lane}", text, files, preview)
+                db,
+                office.name,
+                letters.of(address, f"{key}:{self.lane}", text, files, preview, owner),
             )
             store.drop(db, [self.seq])
 
         await office.journal.run(write)
         self._errands.outbox.lanes.wake(self.lane)
+
+    def _preview_in(self, db: Connection, turn: str) -> str:
+        key = f"preview:{turn}:{self.lane}"
+        return store.marked(db, self._office.name, key, str) or self._preview
+
+    def _told_in(self, db: Connection) -> list[str]:
+        """The turn's messages that went out ahead of a question."""
+        return (
+            store.marked(db, self._office.name, f"told:{self._turn}:{self.lane}", list[str]) or []
+        )
+
+    def _untold(self, told: Sequence[str]) -> str:
+        texts = ("".join(pieces) for own, pieces in self._texts.items() if own not in told)
+        return "\n\n".join(filter(None, texts))
+
+    def _settle(self, db: Connection, question: str, mask: Mask) -> None:
+        """A preview becomes final, or the answer would replace it, unseen above the question."""
+        name, errand, own = self._office.name, self._errand, f"{self._turn}:{self.lane}"
+        preview, text = self._preview_in(db, self._turn), mask(self._untold(self._told_in(db)))
+        if preview and text.strip():
+            key = f"before:{question}:{self.lane}"
+            store.post(db, name, letters.of(errand.address, key, text, (), preview, errand.owner))
+            store.mark(db, name, f"told:{own}", list(self._texts), store.REMEMBERED_S)
+            store.mark(db, name, f"preview:{own}", "", store.REMEMBERED_S)
 
     async def _hear(self, frame: frames.Frame) -> bool | None:
         match frame:
@@ -130,14 +162,17 @@ class Relay:
                 self._errands.followed.add(claim := (frame.id, self.lane))
                 self.claim = claim
             case frames.Response(status="completed" | "failed" | "cancelled"):
+                told = await self._office.journal.run(self._told_in) if self._turn else []
                 await self.finish(
-                    frame.id, *letters.answer(frame, is_private=self._errand.is_private)
+                    frame.id, *letters.answer(frame, told, is_private=self._errand.is_private)
                 )
                 return True
             case frames.Message(superseded=True):
                 self._texts.pop(frame.id, None)
             case frames.Message(type="message", status="in_progress"):
                 self._texts[frame.id] = []
+            case frames.Message(type="message", status="completed"):
+                self._texts[frame.id] = [frame.text]
             case frames.Content(delta=True, text=str(text), msg_id=str(own)) if own in self._texts:
                 self._texts[own].append(text)
             case frames.Approval(status="pending"):
@@ -169,15 +204,17 @@ class Relay:
     async def _show(self) -> None:
         office, adapter, address = self._office, self._adapter, self._errand.address
         settings, config = await office.current()
-        whole = "\n\n".join(filter(None, map("".join, self._texts.values())))
+        if not config.previews or await office.is_withheld(self._errand.owner):
+            return
+        whole = self._untold(told := await office.journal.run(self._told_in))
         text = settings.mask.split(whole[: adapter.limit])[0].strip()
         while adapter.size(text) > adapter.limit - 8:
             text = text[: len(text) * 9 // 10]
-        if not (config.previews and text and text != self._shown):
+        if text in ("", self._shown):
             return
         key, chunk = (
             f"preview:{self._turn}:{self.lane}",
-            Chunk(f"{self._turn}:preview", f"{text} \u2026", None),
+            Chunk(f"{self._turn}:preview{len(told) or ''}", f"{text} \u2026", None),
         )
         if not self._preview:
             earlier = await office.journal.run(lambda db: store.marked(db, office.name, key, str))
@@ -194,13 +231,14 @@ class Relay:
     async def _ask(self, approval: frames.Approval) -> None:
         """It is shown only where the owner alone reads."""
         office, errand, key = self._office, self._errand, f"asked:{approval.request_id[:8]}"
-        settings, config = await office.current()
+        settings, door = (await office.current())[0], await office.door()
         text, buttons = letters.question(approval, elsewhere=not errand.is_private)
-        door = Door(office.name, config, self._adapter.same_person, pairs=False)
 
         def write(db: Connection) -> Address | None:
             store.mark(db, office.name, key, errand.source, 2 * approval.timeout_seconds)
+            self._settle(db, approval.request_id, settings.mask)
             where: Address | None = errand.address
+            reader = errand.owner
             if not errand.is_private:
                 store.post(
                     db,
@@ -210,6 +248,7 @@ class Relay:
                     ),
                 )
                 owner = store.marked(db, office.name, "owner", Incoming)
+                reader = owner.sender if owner else ""
                 where = (
                     owner.address if owner and door.role_of(db, owner.sender) == "owner" else None
                 )
@@ -217,7 +256,16 @@ class Relay:
                 store.post(
                     db,
                     office.name,
-                    [Letter(where, approval.request_id, time.time(), settings.mask(text), buttons)],
+                    [
+                        Letter(
+                            where,
+                            approval.request_id,
+                            time.time(),
+                            settings.mask(text),
+                            buttons,
+                            owner=reader,
+                        )
+                    ],
                 )
                 return where
             title = f"A call in {approval.session_id} waits for approval"
@@ -238,5 +286,6 @@ class Relay:
 
         where = await office.journal.run(write) or errand.address
         self._asked.add(approval.request_id)
+        self._preview = self._shown = ""
         for lane in {self.lane, store.chat_of(office.name, where).session_id}:
             self._errands.outbox.lanes.wake(lane)

@@ -32,7 +32,8 @@ ATTACHMENTS_MAX = 32
 GUEST_MESSAGES_MAX = 30  # in a minute
 MORE_S = 1  # for the rest of an album, or of a text that the sender's app has split
 EXPRESS = "!"  # before the lane of commands that go past a download
-ANSWER = re.compile(r"(?i)\s*/(approve|deny|answer)\b\s*([0-9a-f]{8})?")
+ANSWERS = ("approve", "deny", "answer")
+ASKED = re.compile(r"(?i)\s*\S+\s+([0-9a-f]{8})")
 GUESTS_COMMANDS = ("help", "stop", "new", "clear")  # in a group, only the first two
 
 
@@ -42,7 +43,6 @@ class Intake:
         self.lanes = Lanes(office, self._pass_on)
         self.account, self.heard_at = "", 0.0
         self.is_up = False
-        self._door: Door | None = None
         self._cursor: str | None = None
         self._minute, self._counts = 0, Counter[str]()
         self._waits: dict[str, tuple[int, float]] = {}  # after which arrival, and until when
@@ -56,22 +56,15 @@ class Intake:
     async def take(self, messages: Sequence[Incoming], cursor: str | None = None) -> None:
         office = self._office
         if messages or cursor not in (None, self._cursor):
-            settings, config = await office.current()
-            if self._door is None or self._door.config is not config:
-                self._door = Door(
-                    office.name, config, office.adapter.same_person, pairs=office.adapter.pairs
-                )
+            settings, door = (await office.current())[0], await office.door()
             routed = [(_bounded(each), self._lane_of(each, settings)) for each in messages]
-            for lanes, lane in await office.journal.run(self._record, self._door, routed, cursor):
+            for lanes, lane in await office.journal.run(self._record, door, routed, cursor):
                 lanes.wake(lane)
             self._cursor = cursor or self._cursor
         self.is_up, self.heard_at = True, time.time() if messages else self.heard_at
 
     async def refuse(self, claimed: str, why: str) -> None:
-        office = self._office
-        door = Door(
-            office.name, (await office.current())[1], office.adapter.same_person, pairs=False
-        )
+        office, door = self._office, await self._office.door()
         title = f"A message from {brief(claimed, 320)!r} on {office.name} was not taken"
         log.info("%s: %s", title, why)
         event = inbox.Event(
@@ -114,7 +107,7 @@ class Intake:
             else:
                 lasting = replace(message.address, reply_to="")
                 is_private = role == "owner" and not message.in_group
-                store.mark(db, name, f"chat:{chat}", Known(lasting, is_private))
+                store.mark(db, name, f"chat:{chat}", Known(lasting, is_private, message.sender))
                 if is_private:
                     store.mark(
                         db, name, "owner", Incoming(id="", address=lasting, sender=message.sender)
@@ -142,7 +135,9 @@ class Intake:
             return office.premises.command(arrival.message.text, settings) is not None
 
         def follows(pair: tuple[int, Arrival]) -> bool:
-            return pair[1].message.sender == first.message.sender and not is_command(pair[1])
+            own = (pair[1].message.sender, pair[1].is_owners, pair[1].message.in_group)
+            alike = own == (first.message.sender, first.is_owners, first.message.in_group)
+            return alike and not is_command(pair[1])
 
         batch = (
             found[:1]
@@ -167,9 +162,11 @@ class Intake:
             if refusal:
                 store.post(db, office.name, letters.of(errand.address, errand.message, refusal))
                 return
-            asked = first.is_owners and (answer := ANSWER.match(first.message.text)) and answer[2]
+            asked = self._is_answer(first, settings) and ASKED.match(first.message.text)
             source = (
-                store.marked(db, office.name, f"asked:{asked.lower()}", ChatKey) if asked else None
+                store.marked(db, office.name, f"asked:{asked[1].lower()}", ChatKey)
+                if asked
+                else None
             )
             store.put(db, office.name, chat, replace(errand, source=source or errand.source))
 
@@ -206,7 +203,7 @@ class Intake:
         finally:
             self._slow.discard(lane)
         audience = f"{'group' if first.in_group else 'guest'}:{chat.session_id}"
-        if is_private or (arrivals[0].is_owners and ANSWER.match(first.text)):
+        if is_private or self._is_answer(arrivals[0], settings):
             audience = OWNER
         key = hashlib.sha256(
             f"{self.account}:{chat.session_id}:{first.id}:{arrivals[0].at}".encode()
@@ -219,7 +216,12 @@ class Intake:
             tuple(parts),
             f"{office.name}:{first.sender}",
             audience,
+            first.sender if is_private else "",
         )
+
+    def _is_answer(self, arrival: Arrival, settings: Settings) -> bool:
+        command = self._office.premises.command(arrival.message.text, settings)
+        return arrival.is_owners and command is not None and command.name in ANSWERS
 
     def _refusal(self, arrival: Arrival, settings: Settings) -> str:
         command = self._office.premises.command(arrival.message.text, settings)
@@ -231,16 +233,21 @@ class Intake:
 
 def _bounded(message: Incoming) -> Incoming:
     """As valid text, which JSON from a platform need not be."""
-    texts = {
-        key: getattr(message, key).encode(errors="replace").decode()
-        for key in ("text", "name", "quoted")
-    }
+    texts = {key: _valid(getattr(message, key)) for key in ("text", "name", "quoted")}
+    files = tuple(
+        replace(each, name=_valid(each.name), media_type=_valid(each.media_type))
+        for each in message.attachments
+    )
     if len(texts["text"]) > TEXT_CHARS_MAX:
         texts["text"] = (
             f"{texts['text'][:TEXT_CHARS_MAX]}\n[paw] The rest is cut: "
             f"a message has at most {TEXT_CHARS_MAX:,} characters."
         )
-    return replace(message, **texts | {"quoted": texts["quoted"][:1000]})
+    return replace(message, attachments=files, **texts | {"quoted": texts["quoted"][:1000]})
+
+
+def _valid(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def _worded(arrival: Arrival) -> str:

@@ -1,7 +1,7 @@
 """What a turn's outcome and its questions say in a chat app."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from paw.channels.port import Address, Button
 from paw.channels.splitting import fenced
@@ -14,19 +14,29 @@ DETAIL_CHARS_MAX = 3000
 
 
 def of(
-    address: Address, key: str, text: str, files: Sequence[File] = (), replaces: str = ""
+    address: Address,
+    key: str,
+    text: str,
+    files: Sequence[File] = (),
+    replaces: str = "",
+    owner: str = "",
 ) -> list[Letter]:
     now = time.time()
-    letters = [Letter(address, key, now, text, replaces=replaces)] if text.strip() else []
+    letters = (
+        [Letter(address, key, now, text, replaces=replaces, owner=owner)] if text.strip() else []
+    )
     return letters + [
-        Letter(address, f"{key}:file{n}", now, file=file) for n, file in enumerate(files)
+        Letter(address, f"{key}:file{n}", now, file=file, owner=owner)
+        for n, file in enumerate(files)
     ]
 
 
-def answer(response: Response, *, is_private: bool) -> tuple[str, list[File]]:
-    """Only the owner is told why a turn has failed."""
+def answer(
+    response: Response, told: Collection[str], *, is_private: bool
+) -> tuple[str, list[File]]:
+    """Without the texts that have been `told`. Only the owner learns why a turn has failed."""
     messages = [message for message in response.output if message.type == "message"]
-    texts = [message.text for message in messages]
+    texts = [message.text for message in messages if message.id not in told]
     if isinstance(response.error, Failure):
         texts.append(f"That did not work. {response.error.message if is_private else ''}".strip())
     elif (

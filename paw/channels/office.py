@@ -7,6 +7,7 @@ import trio
 from msgspec import Struct
 
 from actors import AskError, Ref
+from paw.channels.access import Door
 from paw.channels.setup import Made
 from paw.errors import PawError, Unavailable
 from paw.home.channels import ChannelConfig
@@ -33,12 +34,23 @@ class Office:
     def __init__(self, name: str, made: Made, premises: Premises, nursery: trio.Nursery) -> None:
         self.name, self.adapter, self.explain = name, made.adapter, made.explain
         self.premises, self.journal, self.nursery = premises, premises.parts.journal, nursery
+        self._door: Door | None = None
 
     async def current(self) -> tuple[Settings, ChannelConfig]:
         settings = await self.premises.parts.current()
         if self.name not in settings.agent.channels:
             raise Unavailable(f"The channel {self.name} has been removed.")
         return settings, settings.agent.channels[self.name]
+
+    async def door(self) -> Door:
+        config = (await self.current())[1]
+        if self._door is None or self._door.config is not config:
+            self._door = Door(self.name, config, self.adapter.same_person, pairs=self.adapter.pairs)
+        return self._door
+
+    async def is_withheld(self, owner: str) -> bool:
+        """Whether what was written for this owner, if for any, is no longer theirs to read."""
+        return bool(owner) and await self.journal.run((await self.door()).role_of, owner) != "owner"
 
 
 class Lanes:

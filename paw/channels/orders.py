@@ -19,6 +19,7 @@ class Deliver(Struct, frozen=True):
     key: str  # a second order with the same key does nothing
     text: str
     files: tuple[File, ...] = ()
+    for_owner: bool = False  # it may hold what nobody else may read
 
 
 class Relay(Struct, frozen=True):
@@ -28,3 +29,4 @@ class Relay(Struct, frozen=True):
     to: ChatKey
     source: ChatKey
     message: str
+    for_owner: bool = False

@@ -42,7 +42,7 @@ class Outbox:
 
     async def _empty(self, lane: str) -> float | None:
         office = self._office
-        found = await office.journal.run(store.waiting, office.name, Letter, lane, 2)
+        found = await office.journal.run(store.next_letters, office.name, lane)
         if not found:
             return None
         seq, first = found[0]
@@ -55,13 +55,19 @@ class Outbox:
 
     async def _in_chunks(self, letter: Letter) -> Letter:
         def size(piece: str) -> int:
-            return max(self._adapter.size(piece), self._adapter.size(self._adapter.render(piece)))
+            return max(self._adapter.size(piece), self._adapter.size(self._rich(piece) or ""))
 
         if not letter.text:
             return letter
         work = partial(split, letter.text, self._adapter.limit, size)
         chunks = await trio.to_thread.run_sync(work) if len(letter.text) > THREAD_CHARS else work()
         return replace(letter, text="", chunks=tuple(chunks))
+
+    def _rich(self, text: str) -> str | None:
+        try:
+            return self._adapter.render(text)
+        except Exception:  # such as emphasis that is nested too deeply
+            return None
 
     async def _send_next(self, seq: int, letter: Letter) -> Letter | None:
         """Gives what is left of the letter."""
@@ -92,7 +98,9 @@ class Outbox:
                     )
                 else:
                     self.error = ""
-                    await self._record(partial(office.journal.run, store.advance, seq, rest))
+                    await self._record(
+                        partial(office.journal.run, store.advance, office.name, seq, rest)
+                    )
                     return rest
             await trio.sleep(min(max(pause, 0.1), GIVE_UP_S))
 
@@ -105,15 +113,15 @@ class Outbox:
 
     async def _send(self, letter: Letter) -> None:
         key = f"{letter.key}:{letter.sent}"
+        if await self._office.is_withheld(letter.owner):
+            raise Rejected(f"It is for an owner, which {letter.owner} no longer is.")
         if letter.file is not None:
             await self._send_file(letter, letter.file, key)
             return
         if not letter.chunks:
             return
         text, buttons = letter.chunks[0], () if letter.chunks[1:] else letter.buttons
-        chunk = Chunk(
-            key, text, self._adapter.render(text), buttons if self._adapter.has_buttons else ()
-        )
+        chunk = Chunk(key, text, self._rich(text), buttons if self._adapter.has_buttons else ())
         if letter.replaces:
             with suppress(Rejected):  # as when the preview has been deleted
                 await _or_plain(partial(self._adapter.edit, letter.address, letter.replaces), chunk)
@@ -157,7 +165,7 @@ def _give_up(db: Connection, channel: str, seq: int, letter: Letter, why: str) -
     log.warning(
         "A message to %s on %s was not delivered: %s", letter.address.conversation, channel, why
     )
-    store.drop(db, [seq])
+    store.advance(db, channel, seq, None)
     event = inbox.Event(
         id=f"undelivered:{channel}:{letter.key}",
         source_type="channel",

@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from paw.channels.port import Address, Button, Incoming
 from paw.journal.records import OWNER, ChatKey, File, Part
@@ -33,6 +34,7 @@ class Errand(Struct, frozen=True, tag="errand"):
     parts: tuple[Part, ...] = ()  # if it is the channel's to say
     sender: str = ""
     audience: str = OWNER
+    owner: str = ""  # as in a letter
 
 
 class Letter(Struct, frozen=True, tag="letter"):
@@ -47,6 +49,7 @@ class Letter(Struct, frozen=True, tag="letter"):
     replaces: str = ""  # a preview
     chunks: tuple[str, ...] = ()  # in the place of `text` once one is sent: those that are left
     sent: int = 0
+    owner: str = ""  # if it is sent only as long as this person is an owner
 
 
 class Known(Struct, frozen=True):
@@ -54,6 +57,7 @@ class Known(Struct, frozen=True):
 
     address: Address
     is_private: bool
+    sender: str = ""  # the last
 
 
 Item = Arrival | Errand | Letter
@@ -77,13 +81,13 @@ def put(db: Connection, channel: str, lane: str, item: Item) -> int:
 
 
 def waiting(
-    db: Connection, channel: str, kind: type[Kind], lane: str, most: int = -1
+    db: Connection, channel: str, kind: type[Kind], lane: str, most: int = -1, after: int = 0
 ) -> list[tuple[int, Kind]]:
     query = (
-        "SELECT seq, item FROM post WHERE channel = ? AND kind = ? AND lane = ? ORDER BY "
-        "seq LIMIT ?"
+        "SELECT seq, item FROM post WHERE channel = ? AND kind = ? AND lane = ? AND seq > ? "
+        "ORDER BY seq LIMIT ?"
     )
-    rows = db.execute(query, (channel, kind.__struct_config__.tag, lane, most))
+    rows = db.execute(query, (channel, kind.__struct_config__.tag, lane, after, most))
     return [(seq, cast(Kind, _decode(item))) for seq, item in rows]
 
 
@@ -104,10 +108,23 @@ def post(db: Connection, channel: str, letters: Sequence[Letter]) -> None:
             put(db, channel, chat_of(channel, letter.address).session_id, letter)
 
 
-def advance(db: Connection, seq: int, rest: Letter | None) -> None:
-    """A chunk has been sent."""
+def next_letters(db: Connection, channel: str, lane: str) -> list[tuple[int, Letter]]:
+    """What is left of the first two."""
+    found = []
+    for seq, letter in waiting(db, channel, Letter, lane, 2):
+        sent = marked(db, channel, f"sent:{seq}", int) or letter.sent
+        found.append((seq, replace(letter, chunks=letter.chunks[sent - letter.sent :], sent=sent)))
+    return found
+
+
+def advance(db: Connection, channel: str, seq: int, rest: Letter | None) -> None:
+    """A chunk has been sent. The rest is written once, and from then on only a count."""
     if rest is None:
         drop(db, [seq])
+        query = "DELETE FROM channel_marks WHERE channel = ? AND key = ?"
+        db.execute(query, (channel, f"sent:{seq}"))
+    elif rest.sent > 1:
+        mark(db, channel, f"sent:{seq}", rest.sent)
     else:
         db.execute(
             "UPDATE post SET item = ? WHERE seq = ?", (msgspec.json.encode(rest).decode(), seq)
@@ -128,6 +145,10 @@ def marked(db: Connection, channel: str, key: str, kind: type[T]) -> T | None:
     query = "SELECT value FROM channel_marks WHERE channel = ? AND key = ?"
     row = db.execute(query, (channel, key)).fetchone()
     return None if row is None else msgspec.json.decode(row[0], type=kind)
+
+
+def known(db: Connection, chat: ChatKey) -> Known | None:
+    return marked(db, chat.channel, f"chat:{chat.session_id}", Known)
 
 
 def prune(db: Connection) -> None:

@@ -14,7 +14,7 @@ from paw.channels import letters, setup, store
 from paw.channels.channel import BACKOFF, ChannelMail, Look, channel
 from paw.channels.office import Premises
 from paw.channels.orders import SERVICE, Deliver, Relay
-from paw.channels.store import Errand, Known
+from paw.channels.store import Errand
 from paw.errors import NotFound, PawError
 from paw.home.settings import Settings
 from supervisors import Child, Keyed
@@ -112,17 +112,27 @@ class Switchboard:
 
 def _take(db: Connection, order: Deliver | Relay, settings: Settings) -> None:
     name, lane = order.to.channel, order.to.session_id
-    if (known := store.marked(db, name, f"chat:{lane}", Known)) is None:
+    if (known := store.known(db, order.to)) is None:
         raise NotFound(f"Nobody has been heard in {lane[:300]}, so nothing is sent there.")
+    if order.for_owner and not known.is_private:
+        raise NotFound(f"It is for an owner, and someone else reads {lane[:300]}.")
+    owner = known.sender if order.for_owner else ""
     if isinstance(order, Deliver):
         store.post(
             db,
             name,
             letters.of(
-                known.address, f"{order.key}:{lane}", settings.mask(order.text), order.files
+                known.address,
+                f"{order.key}:{lane}",
+                settings.mask(order.text),
+                order.files,
+                owner=owner,
             ),
         )
     elif store.is_new(db, name, f"relay:{order.source.session_id}:{order.message}:{lane}"):
         store.put(
-            db, name, lane, Errand(order.source, order.message, known.address, known.is_private)
+            db,
+            name,
+            lane,
+            Errand(order.source, order.message, known.address, known.is_private, owner=owner),
         )

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from actors import Ref
-from paw.channels import orders
+from paw.channels import orders, store
 from paw.errors import NotFound
 from paw.journal import chats
 from paw.journal.records import OWNER, ChatKey, File, Text
@@ -40,11 +40,13 @@ class Reach(Struct, frozen=True):
         """`NotFound` if it cannot be delivered."""
         if to.is_app:
             await self._channels(to).ask(
-                orders.Deliver, to.key, key, text, files, within=DEADLINE_S
+                orders.Deliver, to.key, key, text, files, to.audience == OWNER, within=DEADLINE_S
             )
 
     async def relay(self, to: Address, source: ChatKey, message: str) -> None:
-        await self._channels(to).ask(orders.Relay, to.key, source, message, within=DEADLINE_S)
+        await self._channels(to).ask(
+            orders.Relay, to.key, source, message, to.audience == OWNER, within=DEADLINE_S
+        )
 
     async def record(self, to: Address, key: str, occasion: str, text: str) -> None:
         """So that the agent knows what it has said, when someone answers."""
@@ -72,6 +74,10 @@ def find(db: Connection, key: ChatKey) -> Address:
     row = db.execute(query, (key.session_id, key.channel, key.user_id)).fetchone()
     user, audience = row or (key.user_id, None)
     unknown = OWNER if key.channel in OWN_CHANNELS else f"chat:{key.session_id}"  # may be a group
+    if audience == OWNER and _is_shared(db, key):
+        query = """SELECT audience FROM records JOIN chats ON chat = chats.id
+            WHERE session_id = ? AND channel = ? AND audience != ? ORDER BY turn DESC LIMIT 1"""
+        audience = next(db.execute(query, (key.session_id, key.channel, OWNER)), [None])[0]
     return Address(ChatKey(key.channel, user, key.session_id), audience or unknown)
 
 
@@ -79,5 +85,11 @@ def last_used(db: Connection) -> Address | None:
     """The chat in which the owner has last been answered in private."""
     clause = f"""last_finished_at AND archived_at IS NULL AND channel NOT IN ('openai', 'mcp')
         AND session_id NOT LIKE 'cron:%' AND ({_AUDIENCE}) = ?
-        ORDER BY last_finished_at DESC LIMIT 1"""
-    return next((Address(chat.key, OWNER) for chat in chats.where(db, clause, OWNER)), None)
+        ORDER BY last_finished_at DESC LIMIT 100"""
+    keys = (chat.key for chat in chats.where(db, clause, OWNER))
+    return next((Address(key, OWNER) for key in keys if not _is_shared(db, key)), None)
+
+
+def _is_shared(db: Connection, key: ChatKey) -> bool:
+    """The owner can have the last word in a group or a guest's chat, as by `/approve`."""
+    return (known := store.known(db, key)) is not None and not known.is_private

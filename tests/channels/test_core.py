@@ -10,8 +10,9 @@ import trio
 
 from paw.api import channels, cron
 from paw.api.call import Call
+from paw.channels.adapters.telegram import Telegram
 from paw.channels.orders import SERVICE, Deliver
-from paw.channels.port import Attachment, BadFormat, Rejected, Wait
+from paw.channels.port import Adapter, Attachment, BadFormat, Rejected, Wait
 from paw.errors import NotFound
 from paw.journal.records import ChatKey, Text
 from paw.sessions.messages import Submission
@@ -336,3 +337,52 @@ async def test_s5_a_job_reaches_the_app_once_and_its_chat_knows(inside, app, mod
     assert {"role": "assistant", "content": "first second third"} in inside.model.requests[-1][
         "messages"
     ]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_the_answer_comes_below_a_question_that_follows_a_preview(inside, app, restarts):
+    configure(inside, {"approval_level": "strict"})
+    steps = (
+        {"text": "let me see", "delay": 1, "calls": [change("x")]},
+        {"text": "it is all done", "delay": 1},
+    )
+    async with inside.running():
+        app.say("ann", script(*steps))
+        await trio.sleep(30)
+        if not restarts:
+            app.say("ann", "/approve")
+            await trio.sleep(30)
+    async with inside.running():
+        if restarts:
+            app.say("ann", "/approve")
+        await trio.sleep(30)
+    first, question, *rest = app.texts("ann")
+    assert (first, question[:10]) == ("let me see", "**May I?**")
+    assert rest == ["Approved.", "it is all done"]
+
+
+async def test_what_cannot_be_rendered_or_encoded_does_not_stop_the_channel(
+    inside, app, monkeypatch
+):
+    monkeypatch.setattr(Adapter, "render", Telegram.render)
+    inside.model.fixed["go"] = nested = f"{'*' * 990}a{'*' * 990}"
+    async with inside.running():
+        app.say("ann", "go")
+        app.say("bob", script("got it"), attachments=(Attachment("\ud83d", "\ud83d", data=b"x"),))
+        await trio.sleep(30)
+    assert (app.texts("ann"), len(app.texts("bob"))) == ([nested], 1)
+
+
+async def test_a_long_answer_resumes_deep_within(inside, app):
+    inside.model.fixed["go"] = "\n\n".join(chunks := [letter * 1900 for letter in "abcdefg"])
+
+    def limit(address, chunk):
+        if chunk.text[0] == stop:
+            raise Wait(30)
+
+    app.upset = limit
+    app.say("ann", "go")
+    for stop in "dfz":  # noqa: B007
+        async with inside.running():
+            await trio.sleep(20)
+    assert app.texts("ann") == chunks
