@@ -92,7 +92,7 @@ class Workspace(Supervisor):
             lambda text, now: (registry.command_in(text, now) or (None,))[0],
         )
         channels, board = switchboard.make(premises)
-        self.services[board.name] = board.ref
+        self.services.setdefault(board.name, board.ref)  # a feature may stand in for it
         self.recovery = Child(recovery, self.journal, self.sessions, mailbox=1, grace_s=0)
         self.reach = Reach(parts, lambda key: self.sessions[key].ref, self.services)
         self.schedule = scheduler.Branch(self.reach)
