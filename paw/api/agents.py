@@ -60,7 +60,7 @@ async def create_agent(call: Call, body: NewAgent) -> AgentView:
 
 @routes.add("GET", "/api/agents/<agent>")
 async def get_agent(call: Call, agent: str) -> dict[str, Any]:
-    """The agent, with every key of its `agent.yaml`."""
+    """The agent, with every key of its `agent.yaml` but `channels`, which may hold secrets."""
     return _whole(call, await call.paw.settings(agent))
 
 
@@ -118,7 +118,7 @@ async def _listed(call: Call, agent: str) -> AgentView:
 
 def _whole(call: Call, settings: Settings) -> dict[str, Any]:
     view = msgspec.json.decode(msgspec.json.encode(_view(call, settings)))
-    return {**settings.agent.model_dump(mode="json"), **view}
+    return {**settings.agent.model_dump(mode="json", exclude={"channels"}), **view}
 
 
 def _view(call: Call, settings: Settings) -> AgentView:

@@ -12,13 +12,11 @@ from paw.channels import setup
 from paw.errors import Invalid, NotFound
 from paw.home import yamlfile
 from paw.home.cards import REFERENCE
-from paw.home.channels import ChannelConfig
+from paw.home.channels import HIDDEN, ChannelConfig
 from paw.home.config import AgentConfig
 from paw.home.fields import spelling
 from paw.home.secrets import Secrets
 from paw.home.settings import Settings
-
-HIDDEN = "********"
 
 
 def shown(kinds: dict[str, setup.Load], name: str, config: ChannelConfig) -> dict[str, Any]:

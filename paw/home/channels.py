@@ -4,10 +4,11 @@ import json
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_serializer, model_validator
 
-from paw.home.fields import Lower, Many, Name, Named, Section, spelling, tidied
+from paw.home.fields import REFERENCE, Lower, Many, Name, Named, Section, spelling, tidied
 
+HIDDEN = "********"
 OWN_NAMES = ("console", "openai", "mcp", "paw", "cron", "schedule")  # of chats and of senders
 Ids = Annotated[tuple[Annotated[str, Field(max_length=320)], ...], Many, Field(max_length=10_000)]
 Seconds = Annotated[float, Field(ge=0, le=60)]
@@ -30,6 +31,11 @@ class ChannelConfig(Section):
     debounce_s: Seconds = Field(0, description="How long a message waits for the next.")
     media_wait_s: Seconds = Field(5, description="How long a file waits for its text.")
     options: dict[str, Any] = Field({}, repr=False)  # all other keys, which its adapter reads
+
+    @field_serializer("options", when_used="json")
+    def _hidden(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Only its adapter knows which of them are secret."""
+        return {k: v if REFERENCE.fullmatch(str(v)) else HIDDEN for k, v in options.items()}
 
     @model_validator(mode="before")
     @classmethod

@@ -8,6 +8,7 @@ from paw import __version__
 from paw.context.entries import seen_by, text_in
 from paw.errors import Invalid
 from paw.home.fields import spelling
+from paw.journal.records import OWNER
 from paw.models.choice import choose, provider_names
 from paw.registry import Command, Feature
 from paw.registry.turn import Answer, Decision, Standing, Turn
@@ -70,6 +71,8 @@ def status(turn: Turn, _: str) -> Answer:
         problems.append(f"agent.yaml names {name} under tools, but there is no such tool.{hint}")
     lines += [f"Modes: {', '.join(turn.states)}"] if turn.states else []
     lines.append(f"Turn: {'running' if standing.running else 'none'}, {standing.waiting} waiting")
+    if turn.audience != OWNER:  # others read along
+        return Answer("\n".join(f"- {line}" for line in lines))
     lines += [f"Waiting for approval ({a.id[:8]}): {a.target}" for a in standing.pending]
     return Answer("\n".join(f"- {line}" for line in lines + [f"Problem: {p}" for p in problems]))
 

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 import trio
 
-from paw.api import channels, cron
+from paw.api import agents, channels, cron
 from paw.api.call import Call
 from paw.errors import Conflict
 from paw.schedule import reach
@@ -47,15 +47,26 @@ async def test_what_only_looks_like_an_answer_has_no_privileges_in_a_group(insid
     assert b"private words" not in b"".join(inside.model.bodies)
 
 
-async def test_approving_in_a_group_shows_no_rule_there(inside, app, tmp_path):
+async def test_approving_in_a_group_shows_no_target_or_rule_there(inside, app, tmp_path):
     configure(inside, {"guest_tools": "write_file"})
     write = ("write_file", {"file_path": str(tmp_path / "plans" / "a.txt"), "content": "x"})
     async with inside.running():
         app.say("bob", script({"calls": [write]}, "done"), "g", mentioned=True)
         await trio.sleep(10)
-        app.say("ann", "/approve always", "g", mentioned=True)
-        await trio.sleep(10)
-    assert sorted(app.texts("g")[1:]) == ["Approved.", "done"]
+        for command in ("/status", "/approve always"):
+            app.say("ann", command, "g", mentioned=True)
+            await trio.sleep(10)
+    assert "Turn: running" in app.texts("g")[1]
+    assert "plans" not in app.texts("g")[1]
+    assert sorted(app.texts("g")[2:]) == ["Approved.", "done"]
+
+
+async def test_a_token_in_the_file_is_not_shown_with_the_agent(inside, app):
+    configure(inside, token="written-out")
+    async with inside.running():
+        shown = await agents.get_agent(Call(inside.paw, None, None), "default")
+        keys = (await inside.paw.settings("default")).agent.model_dump(mode="json")
+    assert "written-out" not in f"{shown}{keys}"
 
 
 async def test_the_owners_last_word_does_not_make_a_group_private(inside, app):
