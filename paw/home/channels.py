@@ -4,12 +4,22 @@ import json
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, field_serializer, model_validator
+from pydantic import AfterValidator, Field, TypeAdapter, field_serializer, model_validator
 
 from paw.home.fields import REFERENCE, Lower, Many, Name, Named, Section, spelling, tidied
 
 HIDDEN = "********"
 OWN_NAMES = ("console", "openai", "mcp", "paw", "cron", "schedule")  # of chats and of senders
+QWENPAW_IGNORED = re.compile(
+    r"bot_prefix|deny_message|media_dir|no_text_debounce"
+    r"|show_(thinking|tool_calls|tool_results)|tool_(call|result)_max_length"
+)
+QWENPAW_SWITCHES = {  # what each narrows a policy to when it is on
+    "access_control_dm": ("dm_policy", "pairing"),
+    "access_control_group": ("group_policy", "allowlist"),
+    "dm_disabled": ("dm_policy", "closed"),
+    "group_disabled": ("group_policy", "closed"),
+}
 Ids = Annotated[tuple[Annotated[str, Field(max_length=320)], ...], Many, Field(max_length=10_000)]
 Seconds = Annotated[float, Field(ge=0, le=60)]
 
@@ -45,8 +55,14 @@ class ChannelConfig(Section):
         own = {
             k: v for k, v in data.items() if spelling(k) in cls.model_fields.keys() - {"options"}
         }
-        rest = {k: v for k, v in data.items() if k not in own}
-        return tidied(own) | {"options": json.loads(json.dumps(tidied(rest)))}  # as plain text
+        rest = tidied({k: v for k, v in data.items() if k not in own})
+        own = tidied(own)
+        for switch, (key, policy) in QWENPAW_SWITCHES.items():
+            is_on = switch in rest and TypeAdapter(bool).validate_python(rest.pop(switch))
+            if is_on and (policy == "closed" or spelling(own.get(key)) == "open"):
+                own[key] = policy
+        rest = {k: v for k, v in rest.items() if not QWENPAW_IGNORED.fullmatch(k)}
+        return own | {"options": json.loads(json.dumps(rest))}  # as plain text
 
 
 def _name(text: str) -> str:

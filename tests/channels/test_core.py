@@ -167,6 +167,8 @@ async def test_an_outage_is_waited_out_and_given_up_after_a_day(inside, app, mon
         ({}, "ann bob", "ann bob"),
         ({"dm_policy": "Open", "group_policy": "closed"}, "ann bob cy", ""),
         ({"dm_policy": "closed", "groups": "g"}, "", "ann bob cy"),
+        ({"dm_disabled": True, "group_disabled": "no", "show_thinking": True}, "", "ann bob"),
+        ({"dm_policy": "open", "access_control_dm": True, "group_disabled": "yes"}, "ann bob", ""),
         ({"allow_from": "*"}, "ann bob cy", "ann bob cy"),
     ],
 )
