@@ -68,6 +68,7 @@ async def channel(me: Actor[ChannelMail], name: str, premises: Premises) -> None
         await _refuse(me, error)
         return
     try:
+        await premises.parts.journal.run(store.dedicate, name, config.type or name)
         async with trio.open_nursery() as nursery:
             await Channel(Office(name, made, premises, nursery)).serve(me)
             nursery.cancel_scope.cancel()

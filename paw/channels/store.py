@@ -155,6 +155,13 @@ def prune(db: Connection) -> None:
     db.execute("DELETE FROM channel_marks WHERE until < ?", (time.time(),))
 
 
+def dedicate(db: Connection, channel: str, platform: str) -> None:
+    """On another platform, the same id is someone else."""
+    if marked(db, channel, "platform", str) not in (None, platform):
+        forget(db, channel)
+    mark(db, channel, "platform", platform)
+
+
 def forget(db: Connection, channel: str) -> None:
     for table in ("post", "channel_marks", "people"):
         db.execute(f"DELETE FROM {table} WHERE channel = ?", (channel,))

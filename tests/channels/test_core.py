@@ -388,3 +388,16 @@ async def test_a_long_answer_resumes_deep_within(inside, app):
         async with inside.running():
             await trio.sleep(20)
     assert app.texts("ann") == chunks
+
+
+async def test_a_pairing_does_not_pass_to_another_platform(inside, app):
+    async with inside.running():
+        await trio.sleep(1)
+        call = Call(inside.paw, None, None)
+        await channels.assign_role(call, "app", channels.Assignment("cy", "owner"))
+        configure(inside, token="another bot")
+        await trio.sleep(5)
+        assert len(await channels.list_people(call)) == 1
+        configure(inside, type="twin")
+        await trio.sleep(5)
+        assert await channels.list_people(call) == []

@@ -74,4 +74,6 @@ class ChatApp:
                 await trio.sleep(app.download_s)
                 return app.files[attachment.ref]
 
-        return Feature(extensions=(("channel", "app", lambda: InMemory),))
+        return Feature(
+            extensions=tuple(("channel", name, lambda: InMemory) for name in ("app", "twin"))
+        )
