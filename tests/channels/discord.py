@@ -1,4 +1,4 @@
-"""Discord's gateway and HTTP API, as strict as its documentation and discord.py say."""
+"""Discord's gateway and HTTP API, as discord.py expects them."""
 
 import email
 import email.policy

@@ -1,4 +1,4 @@
-"""Slack's Socket Mode and Web API, as strict as its documentation and slack_sdk say.
+"""Slack's Socket Mode and Web API, as slack_sdk expects them.
 
 An envelope that finds no connection is never sent again, as after five minutes without one.
 """

@@ -1,4 +1,4 @@
-"""A Bot API server, built from https://core.telegram.org/bots/api, as strict as that says."""
+"""A fake of the Bot API, which checks lengths and HTML."""
 
 import email
 import email.policy
