@@ -2,7 +2,8 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := .venv/bin
-JOBS := -n auto --maxprocesses 4 --dist loadfile
+# Many tests wait for a server, so this is quicker than one worker for each of two cores.
+JOBS := -n 3 --dist loadfile
 
 .PHONY: run test lint bench install programs
 
