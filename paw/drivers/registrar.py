@@ -80,6 +80,7 @@ class Slot:
         self.since = self.began = trio.current_time()
         self.failures = 0  # since it was last connected
         self.listed: Mapping[str, Capability] | None = None
+        self.saved = ""  # the endpoint under which that list is on disk
         self.accepted: dict[str, str] = {}
         self.tools: dict[str, DriverTool] = {}
         self.candidate: Heard | None = None
@@ -251,7 +252,9 @@ class Registrar:
         listed, slot.accepted = await self._parts.journal.run(
             catalog.load, slot.name, _endpoint(site)
         )
-        slot.listed = None if listed is None else catalog.named(slot.name, listed)
+        if listed is not None or slot.is_removed:  # or else the earlier card's tools stay for now
+            slot.listed = None if listed is None else catalog.named(slot.name, listed)
+        slot.saved = "" if listed is None else _endpoint(site)
         slot.state, slot.error, slot.refusal, slot.failures = "disabled", "", "", 0
         self._make_tools(slot)
         if not slot.is_off:
@@ -285,7 +288,8 @@ class Registrar:
         earlier, slot.listed = slot.listed, catalog.named(slot.name, listed)
         new = {name: each.digest for name, each in slot.listed.items() if name not in slot.accepted}
         slot.accepted |= new
-        if slot.listed != earlier or slot.renewal is not None:
+        if slot.listed != earlier or slot.saved != _endpoint(site):
+            slot.saved = _endpoint(site)
             self._make_tools(slot)
             with suppress(PawError):  # a full disk costs only the start that this would spare
                 await self._parts.journal.run(catalog.accept, slot.name, new)

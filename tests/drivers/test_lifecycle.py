@@ -149,6 +149,8 @@ async def test_the_tools_of_a_dead_server_stay_listed_and_fail_with_its_last_wor
         status = await driven.status("one")
         assert (status.status, status.tool_count) == ("failed", 11)
         assert "Bad key [secret K]" in (await driven.ask("/mcp")).text
+        driven.cards(one=server.card | {"env": {"TRY": "this"}})
+        assert await driven.call("one__echo") == said
 
 
 async def test_a_known_server_starts_on_first_use_and_sleeps_when_idle(driven):
