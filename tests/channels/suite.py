@@ -258,6 +258,8 @@ class Conformance:
             stage.paw.kill()
             stage.paw.start()
             stage.connected()
+            if n:  # a turn that is killed too often in a row fails, by design
+                stage.hears(people[n - 1], f"answer{n - 1}")
         for n, who in enumerate(people):
             stage.hears(who, f"answer{n}")
             assert Counter(stage.settled(who)) in ({f"kill answer{n}": 1}, {f"kill answer{n}": 2})
