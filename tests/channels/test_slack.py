@@ -65,6 +65,20 @@ class TestSlack(Conformance):
         stage.hears(who, "a new conversation")
         until(lambda: sorted(stage.texts(group)) == ["an old channel", "an old thread", "first"])
 
+    def test_a_thread_that_it_may_not_read_holds_up_no_other_conversation(self, stage, platform):
+        def upset(method, _):
+            if method == "conversations.replies":
+                raise slack.refusal("not_allowed_token_type")
+
+        who, group, platform.upset = stage.owner(), platform.group(), upset
+        platform.say(who, script("first"), group=group)
+        stage.hears(group, "first")
+        stage.paw.kill()
+        stage.configure(owners=[who := platform.person()])
+        platform.say(who, script("while it was away"))
+        stage.paw.start()
+        assert stage.hears(who, "away").text == "while it was away"
+
     def test_h3_a_429_is_honoured_and_refused_formatting_goes_plain(self, stage, platform):
         who, tries = stage.owner(), []
 

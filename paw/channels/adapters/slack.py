@@ -217,6 +217,8 @@ class Slack(Adapter[SlackOptions]):
         why = f"Slack says: {error}."
         if error in ("ratelimited", "rate_limited"):
             raise Wait(30)
+        if (method, error) == ("conversations.replies", "not_allowed_token_type"):
+            raise Rejected(why)  # a bot may be barred from reading a channel's threads
         if BAD_TOKEN.fullmatch(error):
             raise Failure(f"{why} Copy {token} anew from https://api.slack.com/apps, and set it.")
         if error == "missing_scope":

@@ -120,7 +120,7 @@ class Update(Struct):
 class Telegram(Adapter[TelegramOptions]):
     schema = TelegramOptions
     guide = "Send /newbot to @BotFather in Telegram, and copy the token that it gives you."
-    limit, pace_s, edit_s, typing_s = 4096, 0.5, 1.5, 4.5
+    limit, pace_s, edit_s, typing_s = 4096, 1, 1.5, 4.5
     file_bytes, has_buttons = 50 * 2**20, True
 
     async def check(self) -> str:
