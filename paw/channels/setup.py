@@ -13,6 +13,7 @@ from paw.channels.port import Adapter
 from paw.errors import Invalid, PawError, cause_of
 from paw.home.cards import REFERENCE
 from paw.home.channels import ChannelConfig
+from paw.home.fields import first_fault
 from paw.home.masking import Mask
 from paw.home.settings import Settings
 
@@ -76,9 +77,8 @@ def make(kinds: dict[str, Load], name: str, config: ChannelConfig, settings: Set
     try:
         adapter = kind(kind.schema.model_validate(options))
     except ValidationError as error:
-        first = error.errors()[0]
-        keys = [*first["loc"], *([first["ctx"]["key"]] if first["type"] == "key" else [])]
-        cause = first["msg"].removeprefix("Value error, ").partition("; see")[0]
+        keys, cause = first_fault(error)
+        cause = cause.partition("; see")[0]
         where = ".".join(["channels", name, *(str(key)[:40] for key in keys)])
         raise Invalid(f"{settings.folder.config}: {where}: {cause}") from None
     return Made(

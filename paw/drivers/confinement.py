@@ -1,16 +1,14 @@
 """What a local server sees and reaches from its sandbox: never more than a command would."""
 
 import os
-import socket
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-
-import trio
 
 from paw.errors import Forbidden
 from paw.governance import paths
 from paw.governance.effects import Connects
 from paw.governance.governor import Judge
+from paw.governance.hosts import look_up
 from paw.governance.places import Places
 from paw.governance.rulebook import Rulebook
 from paw.governance.sensitive import Locator
@@ -80,8 +78,7 @@ async def reach(parts: Parts, driver: str, hosts: Sequence[str], host: str, port
 async def resolve(name: Connects, check: Callable[..., Awaitable[None]]) -> list[str]:
     """The name is checked before it is looked up, since a look-up can carry data too."""
     await check(name)
-    found = await trio.socket.getaddrinfo(name.host, name.port, type=socket.SOCK_STREAM)
-    addresses = list(dict.fromkeys(str(info[4][0]) for info in found))[:16]
+    addresses = await look_up(name.host, name.port)
     await check(*(Connects(name.host, name.port, address=address) for address in addresses))
     return addresses
 

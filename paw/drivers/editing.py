@@ -14,7 +14,7 @@ from paw.errors import Conflict, Invalid, NotFound
 from paw.home import yamlfile
 from paw.home.cards import NAME, NAME_RULE, Card, without_secrets
 from paw.home.config import AgentConfig
-from paw.home.fields import spelling
+from paw.home.fields import first_fault, spelling
 from paw.home.secrets import Secrets
 from paw.home.settings import Settings
 
@@ -95,11 +95,8 @@ def _checked(name: str, keys: Mapping[str, Any]) -> Card:
     try:
         return Card.model_validate(keys)
     except ValidationError as error:
-        first = error.errors()[0]
-    where = [name, *first["loc"], *([first["ctx"]["key"]] if first["type"] == "key" else [])]
-    raise Invalid(
-        f"{'.'.join(str(key)[:40] for key in where)}: {first['msg'].removeprefix('Value error, ')}."
-    )
+        where, cause = first_fault(error)
+    raise Invalid(f"{'.'.join(str(key)[:40] for key in (name, *where))}: {cause}.")
 
 
 def _prefix(settings: Settings, name: str) -> str:

@@ -4,6 +4,7 @@ import ipaddress
 import socket
 from contextlib import suppress
 
+import trio
 from msgspec import Struct
 
 from paw import builtin
@@ -68,6 +69,11 @@ def judge(effect: Connects, rules: Rulebook, chat: str | None, own_port: int) ->
     lessons = tuple(Lesson("connect", shown(name, port)) for name in names)
     asked = entry.ruling() if entry else Ruling("ask", NEW_HOST, f"{host} is not allowed yet.")
     return Ruling("ask", asked.rule, asked.reason, "medium", lessons, lessons)
+
+
+async def look_up(host: str, port: int) -> list[str]:
+    found = await trio.socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(info[4][0]) for info in found))[:16]
 
 
 def is_public(address: Address) -> bool:

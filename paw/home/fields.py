@@ -16,6 +16,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ValidationError,
     model_validator,
 )
 from pydantic_core import PydanticCustomError
@@ -121,6 +122,13 @@ def _tidy(data: object, known: Collection[str] | None = None) -> object:
             raise PydanticCustomError("key", "this paw reads only version 1", {"key": key})
         tidy[name] = value
     return {name: value for name, value in tidy.items() if not _is_blank(value)}
+
+
+def first_fault(error: ValidationError) -> tuple[list[Any], str]:
+    """The keys that lead to it, and its cause. Neither quotes a value."""
+    first = error.errors()[0]
+    keys = [*first["loc"], *([first["ctx"]["key"]] if first["type"] == "key" else [])]
+    return keys, first["msg"].removeprefix("Value error, ")
 
 
 def tidied(data: dict[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from ruamel.yaml.reader import ReaderError
 
 from paw.disk import exclusive, write_private
 from paw.errors import Invalid
-from paw.home.fields import NOT_TEXT, Plain, spelling
+from paw.home.fields import NOT_TEXT, Plain, first_fault, spelling
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -154,10 +154,8 @@ class _Document:
         try:
             return schema.model_validate(self._mapping().data or {})
         except ValidationError as error:
-            first = error.errors()[0]
-        keys = [*first["loc"], *([first["ctx"]["key"]] if first["type"] == "key" else [])]
-        cause = first["msg"].removeprefix("Value error, ")
-        if first["type"] in ("model_type", "dict_type"):
+            (keys, cause), kind = first_fault(error), error.errors()[0]["type"]
+        if kind in ("model_type", "dict_type"):
             cause = "expected indented lines of the form `key: value`"
         # Where the space after a colon is missing, the value has become part of the key.
         name = ".".join(re.sub(r"(?s)[:= ].*|(?<=.{40}).+", "…", str(key)) for key in keys)

@@ -68,13 +68,12 @@ class Watch(Struct, frozen=True):
 
 class Stop(Struct, frozen=True):
     reply: Reply[bool]
-    message_id: str | None = None  # only the turn that this opened, and no background command
 
 
 class Abort(Struct, frozen=True):
-    """Ends the open turn, if this message has opened it."""
+    """Ends the open turn, if this message has opened it. Background commands go on."""
 
-    reply: Reply[None]
+    reply: Reply[bool]
     message: str
     outcome: Closed
 

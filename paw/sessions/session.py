@@ -114,15 +114,10 @@ class Session:
                     accepted.send(await self._accept(submission))
                 case Watch():
                     await self._watchers.add(self.log, message, self._stalled)
-                case Stop(stopped, str(message_id)):
-                    stopped.send(await self._stop_only(message_id))
                 case Stop(stopped):
                     stopped.send(await self._stop())
                 case Abort(aborted, opener, outcome):
-                    if self.log.turn is not None and self.log.turn.said.id == opener:
-                        live, self._ending = await self._cancel(), outcome
-                        await self._close(outcome, live=live)
-                    aborted.send(None)
+                    aborted.send(await self._abort(opener, outcome))
                 case Edit(edited, chat_id, fields):
                     edited.send(await self._edit(chat_id, dict(fields)))
                 case Delete(deleted, chat_id):
@@ -262,11 +257,11 @@ class Session:
             await self._close(endings.STOPPED, live=live)
         return was_open or had_background
 
-    async def _stop_only(self, message_id: str) -> bool:
+    async def _abort(self, message_id: str, outcome: Closed) -> bool:
         if self.log.turn is None or self.log.turn.said.id != message_id:
             return False
-        live, self._ending = await self._cancel(), endings.STOPPED
-        await self._close(endings.STOPPED, live=live)
+        live, self._ending = await self._cancel(), outcome
+        await self._close(outcome, live=live)
         return True
 
     async def _edit(self, chat_id: str | None, fields: dict[str, Any]) -> Chat:

@@ -1,12 +1,10 @@
 """Taking a call through the gate: a verdict, the owner's answer if it asks, and the audit log."""
 
-import socket
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 
-import trio
 from msgspec.structs import replace
 
 from actors import AskError
@@ -14,6 +12,7 @@ from paw.errors import Forbidden
 from paw.forms import form_of
 from paw.governance.effects import Connects, Effect
 from paw.governance.governor import UNCHECKED, Judge
+from paw.governance.hosts import look_up
 from paw.governance.verdict import Grant, Verdict
 from paw.journal import audit
 from paw.journal.records import Asked, Call, Decided
@@ -120,8 +119,7 @@ class Gate:
         return await self._resolve(host, port)
 
     async def _resolve(self, host: str, port: int) -> Sequence[str]:
-        found = await trio.socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        addresses = list(dict.fromkeys(str(info[4][0]) for info in found))[:16]
+        addresses = await look_up(host, port)
         await self._pass([Connects(host, port, address=address) for address in addresses])
         return addresses
 

@@ -16,10 +16,10 @@ from paw.journal.records import Chat, ChatKey, Record, Waiting
 from paw.models.choice import choose
 from paw.models.desk import Desk
 from paw.schedule.reach import Reach
-from paw.sessions import history
+from paw.sessions import endings, history
 from paw.sessions.follow import Follower
 from paw.sessions.frames import Message, Position
-from paw.sessions.messages import Accepted, Delete, Edit, Say, SessionMail, Stop, Submission
+from paw.sessions.messages import Abort, Accepted, Delete, Edit, Say, SessionMail, Stop, Submission
 from paw.workspaces.workspace import Workspace
 
 DEADLINE_S = 120
@@ -55,7 +55,7 @@ class Chats:
 
     async def stop_only(self, key: ChatKey, message_id: str) -> bool:
         """Stops the turn that this message has opened, if it still runs."""
-        return await self._session(key).ask(Stop, message_id, within=DEADLINE_S)
+        return await self._session(key).ask(Abort, message_id, endings.STOPPED, within=DEADLINE_S)
 
     async def busy(self, channel: str) -> list[Chat]:
         return [chat for chat in await self.journal.run(queries.busy) if chat.channel == channel]
